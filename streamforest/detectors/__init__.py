@@ -1,0 +1,1 @@
+"""Anomaly detectors and the calibration of their scores."""

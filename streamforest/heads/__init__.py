@@ -1,0 +1,1 @@
+"""Supervised trees and their bagged ensembles."""

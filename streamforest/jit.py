@@ -1,0 +1,45 @@
+"""How every kernel is compiled: serial, without the GIL, and cached on disk where a folder is writable.
+
+numba's parallel kernels abort the process when two threads call them, so callers bring their own threads.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_OWN_IMPORT = re.compile(rb"^from (streamforest[\w.]+) import", re.MULTILINE)
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile `function` on first call. Nothing checks its indices, so validate whatever reaches it."""
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # No folder is writable: compile in every process.
+        dispatcher._cache = _ImportAwareCache(function)
+    return cast(_Function, dispatcher)
+
+
+def inline(function: _Function) -> _Function:
+    """Compile a small helper of kernels into each of its callers."""
+    return cast(_Function, numba.njit(nogil=True, error_model="numpy", forceinline=True)(function))
+
+
+class _ImportAwareCache(FunctionCache):  # type: ignore[misc]
+    """numba notices a change to a kernel's own file, but not to the files of the kernels that it calls."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
+        return (*super()._index_key(signature, codegen), _fingerprint(self._py_func.__module__))
+
+
+@cache
+def _fingerprint(module: str) -> bytes:
+    source = Path(__file__).parent.parent.joinpath(*module.split(".")).with_suffix(".py").read_bytes()
+    imported = [_fingerprint(name.decode()) for name in _OWN_IMPORT.findall(source)]
+    return hashlib.sha256(b"".join([source, *imported])).digest()

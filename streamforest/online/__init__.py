@@ -1,0 +1,1 @@
+"""Scoring and learning, one batch at a time. No I/O, threads or clock."""

@@ -1,0 +1,1 @@
+"""Bytes to columns, and results to bytes."""

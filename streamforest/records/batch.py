@@ -1,0 +1,75 @@
+"""Records as columns: what sources give and sinks take."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+NULL = -1
+
+
+class Spans(NamedTuple):
+    """Byte strings that lie in one buffer, so that none needs a Python object. A length of NULL stands for None."""
+
+    data: bytes
+    starts: NDArray[np.int64]
+    lengths: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, items: Sequence[bytes]) -> "Spans":
+        lengths = np.fromiter(map(len, items), np.int64, len(items))
+        return cls(b"".join(items), np.cumsum(lengths) - lengths, lengths)
+
+    @classmethod
+    def of_optional(cls, items: Sequence[bytes | None]) -> "Spans":
+        spans = cls.of([item or b"" for item in items])
+        spans.lengths[[item is None for item in items]] = NULL
+        return spans
+
+    @classmethod
+    def nulls(cls, count: int) -> "Spans":
+        return cls(b"", np.zeros(count, np.int64), np.full(count, NULL, np.int64))
+
+    def take(self, rows: NDArray[np.intp] | slice) -> "Spans":
+        return Spans(self.data, self.starts[rows], self.lengths[rows])
+
+    def item(self, row: int) -> bytes | None:
+        start, length = self.starts[row], self.lengths[row]
+        return None if length == NULL else self.data[start : start + length]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Input records from any of one topic's partitions. Each partition's records are together, in offset order."""
+
+    topic: str
+    partitions: NDArray[np.int32]
+    offsets: NDArray[np.int64]
+    timestamps: NDArray[np.int64] | None  # Epoch milliseconds, or -1 where a record has none. None for files.
+    keys: Spans
+    values: Spans
+    positions: Mapping[int, int]  # The offset to commit for each partition; it can advance without any record.
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+
+class Results(NamedTuple):
+    """Encoded results, each with the key and partition of its input record, in the input's order."""
+
+    partitions: NDArray[np.int32]
+    keys: Spans
+    values: Spans
+
+
+class DeadLetter(NamedTuple):
+    """An input record that could not be read. The reason names fields, but never quotes a value."""
+
+    topic: str
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes
+    reason: str

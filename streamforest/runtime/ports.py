@@ -1,0 +1,27 @@
+"""What the loop needs from a source of records and a sink for results."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from streamforest.records.batch import Batch, DeadLetter, Results
+
+
+class Source(Protocol):
+    def poll(self) -> Batch | None:
+        """The next records, or None at the end of the input. An idle source gives an empty batch after a short wait."""
+
+    def commit(self, positions: Mapping[int, int], *, wait: bool) -> None:
+        """Record that all before these offsets is done. With `wait`, return once that is stored, or raise."""
+
+    def lag(self) -> Mapping[int, int | None]:
+        """For each partition now held, how many offsets lie past the last commit (None while unknown). No I/O."""
+
+
+class Receipt(Protocol):
+    def acknowledged(self, timeout: float) -> bool:
+        """Whether all of one `send` is safely stored, waiting up to `timeout` seconds. Raises if any of it failed."""
+
+
+class Sink(Protocol):
+    def send(self, results: Results, dead_letters: Sequence[DeadLetter]) -> Receipt:
+        """Start storing one batch's output, without waiting."""

@@ -1,0 +1,1 @@
+"""The forest layout, its growers, and finding leaves. NumPy and numba only."""

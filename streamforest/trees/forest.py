@@ -1,0 +1,74 @@
+"""The one layout that every kind of tree is stored in."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamforest.errors import ModelError
+from streamforest.jit import kernel
+
+
+class Splits(NamedTuple):
+    """The splits of all trees, tree after tree, each tree in pre-order.
+
+    A tree with k splits has k + 1 leaves, numbered left to right. Leaves are implied: the left subtree of split i is
+    the next `left_splits[i]` splits, and the right subtree follows it. A row goes right when its value is greater than
+    the threshold, or is NaN and `missing_right` is set.
+    """
+
+    tree_start: NDArray[np.int64]  # (n_trees + 1,)
+    feature: NDArray[np.int32]
+    threshold: NDArray[np.float64]
+    missing_right: NDArray[np.bool_]
+    left_splits: NDArray[np.int32]
+
+
+_DTYPES = (np.int64, np.int32, np.float64, np.bool_, np.int32)
+
+
+class Forest:
+    """Immutable trees, checked once here so that kernels can follow their indices unchecked.
+
+    What a leaf means (a depth, class shares, a column of the embedding) is kept by the forest's owner, in an array
+    indexed by `leaf_start[tree] + leaf`.
+    """
+
+    def __init__(self, splits: Splits, n_features: int) -> None:
+        self.splits = Splits(*(np.array(array, dtype) for array, dtype in zip(splits, _DTYPES, strict=True)))
+        self.n_features = n_features
+        for array in self.splits:
+            array.flags.writeable = False
+        shapes = {array.shape for array in self.splits[1:]}
+        if any(array.ndim != 1 for array in self.splits) or len(shapes) != 1 or not _is_sound(self.splits, n_features):
+            raise ModelError("the forest's arrays do not describe binary trees over its features")
+        self.n_trees = len(self.splits.tree_start) - 1
+        self.leaf_start = self.splits.tree_start + np.arange(self.n_trees + 1)
+        self.n_leaves = int(self.leaf_start[-1])
+
+    def __reduce__(self) -> tuple[type["Forest"], tuple[Splits, int]]:
+        return Forest, (self.splits, self.n_features)
+
+
+@kernel
+def _is_sound(splits: Splits, n_features: int) -> bool:
+    starts = splits.tree_start
+    if len(starts) < 2 or starts[0] != 0 or starts[-1] != len(splits.feature):
+        return False
+    for tree in range(len(starts) - 1):
+        if starts[tree] > starts[tree + 1]:
+            return False
+    subtree_end = np.empty(len(splits.feature) + 1, np.int64)
+    for tree in range(len(starts) - 1):
+        subtree_end[starts[tree]] = starts[tree + 1]
+        for split in range(starts[tree], starts[tree + 1]):
+            right = split + 1 + splits.left_splits[split]
+            if not (split < right <= subtree_end[split] and 0 <= splits.feature[split] < n_features):
+                return False
+            if np.isnan(splits.threshold[split]):
+                return False
+            if right < subtree_end[split]:
+                subtree_end[right] = subtree_end[split]
+            if right > split + 1:
+                subtree_end[split + 1] = right
+    return True

@@ -1,6 +1,7 @@
 """The one layout that every kind of tree is stored in."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +24,24 @@ class Splits(NamedTuple):
     missing_right: NDArray[np.bool_]
     left_splits: NDArray[np.int32]
 
+    @staticmethod
+    def allocate(n_trees: int, n_splits: int) -> "Splits":
+        """Room for a grower to fill."""
+        return Splits._make([np.zeros(n_trees + 1, np.int64), *(np.empty(n_splits, dtype) for dtype in _DTYPES[1:])])
+
+    def trim(self) -> "Splits":
+        """Without the room that a grower left unfilled."""
+        return Splits._make([self.tree_start, *(array[: self.tree_start[-1]] for array in self[1:])])
+
 
 _DTYPES = (np.int64, np.int32, np.float64, np.bool_, np.int32)
+_Derived = TypeVar("_Derived")
+
+
+def join_splits(parts: Sequence[Splits]) -> Splits:
+    """The trees of all parts, in order."""
+    tree_start = np.cumsum(np.concatenate([[0], *(np.diff(part.tree_start) for part in parts)]))
+    return Splits(tree_start, *map(np.concatenate, zip(*(part[1:] for part in parts), strict=True)))
 
 
 class Forest:
@@ -45,6 +62,15 @@ class Forest:
         self.n_trees = len(self.splits.tree_start) - 1
         self.leaf_start = self.splits.tree_start + np.arange(self.n_trees + 1)
         self.n_leaves = int(self.leaf_start[-1])
+        self.most_leaves = int(np.diff(self.leaf_start).max())
+        self._derived: dict[Callable[[Forest], Any], Any] = {}
+
+    def derive(self, build: Callable[["Forest"], _Derived]) -> _Derived:
+        """`build(self)`, made on first use and kept, but never stored with the forest."""
+        if build not in self._derived:
+            self._derived[build] = build(self)
+        derived: _Derived = self._derived[build]
+        return derived
 
     def __reduce__(self) -> tuple[type["Forest"], tuple[Splits, int]]:
         return Forest, (self.splits, self.n_features)

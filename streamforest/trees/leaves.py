@@ -20,7 +20,7 @@ def find_leaves(forest: Forest, X: NDArray[Any], n_threads: int = 1) -> NDArray[
 def sum_leaves(
     forest: Forest, X: NDArray[Any], leaf_values: NDArray[np.float64], n_threads: int = 1
 ) -> NDArray[np.float64]:
-    """The sum over trees of each row's leaf values: (n_rows,) for values (n_leaves,), or (n_rows, k) for (n_leaves, k)."""
+    """The sum over trees of each row's leaf values: (n_rows,) for (n_leaves,), or (n_rows, k) for (n_leaves, k)."""
     total = np.zeros((len(X), *leaf_values.shape[1:]))
     for start, leaves in zip(forest.leaf_start, find_leaves(forest, X).T, strict=False):
         total += leaf_values[start + leaves]

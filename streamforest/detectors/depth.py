@@ -1,0 +1,60 @@
+"""The isolation forest's score, from how few random splits set a row apart (Liu, Ting and Zhou, 2008)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamforest.errors import ModelError
+from streamforest.trees.forest import Forest
+from streamforest.trees.leaves import sum_leaves
+from streamforest.trees.random_splits import grow_random_forest
+from streamforest.trees.tables import Table
+
+
+def average_path_length(n_rows: ArrayLike) -> NDArray[np.float64]:
+    """c(m): the depth at which a random tree on m rows is expected to isolate one."""
+    count = np.asarray(n_rows, np.float64)
+    others = np.maximum(count - 1, 1)
+    formula: NDArray[np.float64] = 2 * (np.log(others) + np.euler_gamma) - 2 * others / (others + 1)
+    return np.where(count > 2, formula, count == 2)
+
+
+@dataclass(frozen=True, eq=False)
+class DepthModel:
+    """A fitted isolation forest, without an estimator's parameters and input checks."""
+
+    forest: Forest
+    path_lengths: NDArray[np.float64]  # (n_leaves,): the leaf's depth, plus c(m) of the rows left in it.
+    sample_size: int
+
+    def __post_init__(self) -> None:
+        lengths = np.array(self.path_lengths, np.float64)
+        if lengths.shape != (self.forest.n_leaves,) or not np.isfinite(lengths).all() or self.sample_size < 1:
+            raise ModelError("an isolation forest needs a finite path length for each leaf, and a positive sample size")
+        lengths.flags.writeable = False
+        object.__setattr__(self, "path_lengths", lengths)
+
+    @classmethod
+    def fit(cls, X: Table, n_trees: int, sample_size: int, seed: int, **options: Any) -> Self:
+        """Grow on X (n_rows, n_features), using all rows if there are too few. `options` are `grow_random_forest`'s."""
+        sample_size = int(min(sample_size, X.shape[0]))
+        max_depth = max(1, (sample_size - 1).bit_length())
+        grown = grow_random_forest(
+            X, n_trees=n_trees, sample_size=sample_size, max_depth=max_depth, seed=seed, **options
+        )
+        remaining = average_path_length(np.arange(sample_size + 1))[grown.leaf_size]
+        return cls(grown.forest, grown.leaf_depth + remaining, sample_size)
+
+    def score(self, X: Table, n_threads: int = 1) -> NDArray[np.float64]:
+        """2^(-E[h] / c(m)) for each row, (n_rows,): near 1 for anomalies, and 0.5 or less for most others."""
+        exponent = sum_leaves(self.forest, X, self._leaf_exponents, n_threads)
+        return 0.5 * np.exp2(exponent)
+
+    @cached_property
+    def _leaf_exponents(self) -> NDArray[np.float64]:
+        """Measured from c(m), so that trees without a split give exactly 0.5 and rounding cannot flag every row."""
+        expected = float(average_path_length(self.sample_size))
+        return (expected - self.path_lengths) / (max(expected, 1) * self.forest.n_trees)

@@ -98,3 +98,25 @@ def _is_sound(splits: Splits, n_features: int) -> bool:
             if right > split + 1:
                 subtree_end[split + 1] = right
     return True
+
+
+def find_leaf_ranges(forest: Forest) -> NDArray[np.int64]:
+    """(n_splits, 3): each split's first leaf, its right child's first leaf, and the leaf after its last."""
+    ranges = np.empty((len(forest.splits.feature), 3), np.int64)
+    _fill_leaf_ranges(forest.splits, ranges)
+    return ranges
+
+
+@kernel
+def _fill_leaf_ranges(splits: Splits, ranges: NDArray[np.int64]) -> None:
+    for tree in range(len(splits.tree_start) - 1):
+        root, tree_end = splits.tree_start[tree], splits.tree_start[tree + 1]
+        if root < tree_end:
+            ranges[root, 0], ranges[root, 2] = 0, tree_end - root + 1
+        for split in range(root, tree_end):
+            first, end = ranges[split, 0], ranges[split, 2]
+            ranges[split, 1] = middle = first + splits.left_splits[split] + 1
+            if middle - first > 1:
+                ranges[split + 1, 0], ranges[split + 1, 2] = first, middle
+            if end - middle > 1:
+                ranges[split + middle - first, 0], ranges[split + middle - first, 2] = middle, end

@@ -1,0 +1,5 @@
+"""`python -m streamforest`."""
+
+from streamforest.cli.main import main
+
+main(prog_name="streamforest")

@@ -1,0 +1,171 @@
+"""A job's settings, and reading them from YAML."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+import msgspec
+from msgspec import Meta, field
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.reader import ReaderError
+
+from streamforest.errors import JobError
+
+MAX_FIELDS = 2_000
+MAX_PATH_PARTS = 32
+_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+
+Format = Literal["json", "msgpack"]
+
+
+class Duration(float):
+    """Seconds. A job file gives a number of seconds, or a number and a unit, such as `15m`."""
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([smhdw]?)", str(value))
+        if not match or float(match[1]) == 0:
+            raise ValueError("Expected a positive duration such as 90s, 15m, 12h or 7d")
+        return cls(float(match[1]) * _SECONDS[match[2] or "s"])
+
+
+class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Input(_Section, frozen=True):
+    topic: str | None = None
+    format: Format = "json"
+
+
+class Output(_Section, frozen=True):
+    topic: str | None = None
+    format: Format = "json"
+    embedding: bool = False
+
+
+class Field(_Section, frozen=True):
+    type: Literal["number"] = "number"
+
+
+class Labels(_Section, frozen=True):
+    field: str
+
+
+class Window(_Section, frozen=True):
+    size: Annotated[int, Meta(ge=1_024, le=1_048_576)] = 16_384
+    half_life: Duration = Duration.parse("1d")
+    rebuild_every: Duration = Duration.parse("1h")
+
+
+class Metrics(_Section, frozen=True):
+    host: Annotated[str, Meta(min_length=1)] = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65_535)] = 9464
+
+
+class Job(_Section, frozen=True):
+    """What to read, which fields to judge, and where results go. Make one with `from_file` or `from_dict`."""
+
+    name: str
+    fields: list[str] | dict[str, Field | None]
+    kafka: dict[str, Any] = field(default_factory=dict)
+    input: Input = Input()
+    output: Output = Output()
+    labels: Labels | None = None
+    threshold: Annotated[float, Meta(gt=0, le=1_000)] = 3.0
+    window: Window = Window()
+    metrics: Metrics = Metrics()
+
+    @classmethod
+    def from_dict(cls, settings: Mapping[str, Any]) -> Self:
+        # A key with nothing after it is what remains when a section's lines are commented out.
+        given = {key: value for key, value in settings.items() if value is not None or key not in cls.__struct_fields__}
+        try:
+            return msgspec.convert(given, cls, dec_hook=lambda _, value: Duration.parse(value))
+        except msgspec.ValidationError as error:
+            raise JobError(_explain(str(error))) from None
+
+    @classmethod
+    def from_file(cls, path: str | PathLike[str]) -> Self:
+        try:
+            settings = YAML(typ="safe", pure=True).load(Path(path).read_bytes())
+            if not isinstance(settings, dict):
+                raise JobError("a job is a YAML mapping with at least `name` and `fields`")
+            return cls.from_dict(settings)
+        except MarkedYAMLError as error:
+            # The parser's full message quotes the file, which may hold a password.
+            problem = str(error.problem).partition(" with value ")[0]
+            problem = problem if "duplicate key" in problem else re.sub(r"'[^']{2,}'", "this", problem)
+            raise JobError(f"{path}, line {error.problem_mark.line + 1}: not valid YAML: {problem}") from None
+        except JobError as error:
+            raise JobError(f"{path}: {error}") from None
+        except ReaderError:
+            raise JobError(f"{path}: not text in UTF-8") from None
+        except (YAMLError, RecursionError, ValueError, KeyError, TypeError):
+            raise JobError(f"{path}: not valid YAML: a value does not fit its type, or nests too deeply") from None
+
+    @property
+    def output_topic(self) -> str:
+        return self.output.topic or f"{self.name}.scores"
+
+    @property
+    def dead_letter_topic(self) -> str:
+        return f"{self.name}.dead"
+
+    def __post_init__(self) -> None:
+        for key, name in {
+            "name": self.name,
+            "input.topic": self.input.topic,
+            "output.topic": self.output.topic,
+        }.items():
+            if name is not None and not re.fullmatch(r"[A-Za-z0-9._-]{1,230}", name):
+                raise JobError(f"`{key}` must be 1 to 230 letters, digits, dots, dashes or underscores")
+        if len({self.input.topic, self.output_topic, self.dead_letter_topic}) < 3:
+            raise JobError(f"the input, the output and the dead letters ({self.dead_letter_topic}) need a topic each")
+        if not 1 <= len(self.fields) <= MAX_FIELDS:
+            raise JobError(f"`fields` must name 1 to {MAX_FIELDS:,} fields")
+        if self.labels and self.labels.field in self.fields:
+            raise JobError(f"{self.labels.field!r} is the label, so it cannot be in `fields`: the head would read it")
+        for path, count in Counter([*self.fields, *([self.labels.field] if self.labels else [])]).items():
+            if count > 1:
+                raise JobError(f"`fields` names {path!r} more than once")
+            if not re.fullmatch(r'[^"\\\x00-\x1f]+', path) or path.count(".") >= MAX_PATH_PARTS:
+                raise JobError(
+                    f"{path!r} cannot name a field: a name has 1 to {MAX_PATH_PARTS} dotted parts, "
+                    "and no double quote, backslash or control character"
+                )
+
+    def __repr__(self) -> str:
+        return f"Job(name={self.name!r}, fields={list(self.fields)!r})"  # `kafka` may hold a password.
+
+
+def _explain(message: str) -> str:
+    """Reword msgspec's message in the job file's terms."""
+    problem, _, place = message.partition(" - at ")
+    section = place.rpartition("$")[2].strip(".`")
+    if match := re.fullmatch(r"Object (contains unknown|missing required) field `(.*)`", problem, re.DOTALL):
+        key = f"{section}.{match[2]}".lstrip(".")
+        if match[1] == "missing required":
+            return f"`{key}` is required"
+        close = difflib.get_close_matches(key, dict(_known_keys(Job)), 1)
+        return f"unknown key {key!r}" + (f"; did you mean {close[0]!r}?" if close else "")
+    if problem.startswith("Invalid enum value"):
+        problem = f"{problem.removeprefix('Invalid enum value ')} is not one of {dict(_known_keys(Job)).get(section)}"
+    return f"`{section}`: {problem.replace('`object', '`mapping').replace('`array', '`list')}" if section else problem
+
+
+def _known_keys(section: type[_Section], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Each dotted key, with its choices if it has any."""
+    for setting in msgspec.structs.fields(section):
+        options = (setting.type, *get_args(setting.type))
+        yield prefix + setting.name, ", ".join(option for option in options if isinstance(option, str))
+        for option in options:
+            if isinstance(option, type) and issubclass(option, _Section):
+                yield from _known_keys(option, f"{prefix}{setting.name}.")
+    if section is Job:
+        yield from _known_keys(Field, "fields[...].")

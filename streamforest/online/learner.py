@@ -1,0 +1,112 @@
+"""Keeping a job's model current: what is remembered, when a rebuild is due, and the swap."""
+
+import logging
+import traceback
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamforest.job import Job
+from streamforest.online.generation import Generation
+from streamforest.online.head import LEAST_LABELS, Labelled
+from streamforest.online.labels import Classes
+from streamforest.online.window import Sample, Window
+from streamforest.records.decode import Label
+
+FIRST_MODEL_ROWS = 256
+_LONGEST_STEP = 8_192
+_DUE_SHARE = 1 / 8
+_PERIODIC_SHARE = 1 / 100
+_PATIENCE = 1.0  # Seconds.
+
+log = logging.getLogger(__name__)
+
+
+class Rebuilder:
+    """Builds at once on the caller's thread, which makes a run repeatable. The service has one with a thread."""
+
+    def is_rested(self) -> bool:
+        return True
+
+    def start(self, build: Callable[[], Generation]) -> Future[Generation]:
+        future: Future[Generation] = Future()
+        try:
+            future.set_result(build())
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
+class Learner:
+    def __init__(self, job: Job, rebuilder: Rebuilder) -> None:
+        self.generation: Generation | None = None
+        self.swaps = self.failures = 0
+        self.window = Window(job.window.size, len(job.fields))
+        self.classes = Classes()
+        self._labelled = Window(job.window.size // 2, len(job.fields) + 1)  # The last column is the class.
+        self._job, self._rebuilder = job, rebuilder
+        self._rebuild: Future[Generation] | None = None
+        self._started_at = 0.0
+        self._model_rows = self._rebuild_rows = 0
+
+    def step_size(self) -> int:
+        """How many rows to score before learning from them: few at first, so that a young model is not overused."""
+        if self.generation is None:
+            return max(1, FIRST_MODEL_ROWS - self.window.size) if self.failures == 0 else FIRST_MODEL_ROWS
+        return min(int(self.window.admitted * _DUE_SHARE) + 1, _LONGEST_STEP)
+
+    def learn(self, rows: Sample, labels: Sequence[Label | None] | None) -> None:
+        self.window.add(rows)
+        if labels is not None:
+            codes = self.classes.encode(labels)
+            known = np.flatnonzero(~np.isnan(codes))
+            self._labelled.add(rows.take(known)._replace(values=np.column_stack([rows.values[known], codes[known]])))
+
+    def refresh(self, time: float | None) -> None:
+        """Swap in a finished rebuild, and start one that is due. `time` is the stream's, if it has one."""
+        self._finish()
+        if self._rebuild is None and self._is_due(time):
+            self._started_at, self._rebuild_rows = time or 0.0, self.window.size
+            build = partial(Generation.build, self._job, self.window.snapshot(), self._labelled_snapshot())
+            self._rebuild = self._rebuilder.start(build)
+            self._finish()
+
+    def _is_due(self, time: float | None) -> bool:
+        if self.generation is None:
+            return self.window.fresh >= FIRST_MODEL_ROWS
+        if self.window.size == self.window.capacity == self._rebuild_rows and not self._rebuilder.is_rested():
+            return False
+        changed = self.window.fresh / self.window.size
+        if self._labelled.size >= LEAST_LABELS:
+            changed = max(changed, self._labelled.fresh / self._labelled.size)
+        overdue = time is not None and abs(time - self._started_at) >= self._job.window.rebuild_every
+        return changed >= (_PERIODIC_SHARE if overdue else _DUE_SHARE)
+
+    def _labelled_snapshot(self) -> Labelled | None:
+        if self._job.labels is None:
+            return None
+        values: NDArray[np.float64] = self._labelled.snapshot().values
+        return Labelled(values[:, :-1], values[:, -1].astype(np.intp), tuple(self.classes.names), self.classes.yes)
+
+    def _finish(self) -> None:
+        if self._rebuild is None:
+            return
+        if self.generation is None:
+            wait([self._rebuild])
+        elif self.window.size > 2 * self._model_rows:
+            # A backlog outruns the rebuilds: without a pause, a model of a few hundred rows would score thousands.
+            wait([self._rebuild], _PATIENCE)
+            self._model_rows = self.window.size
+        if not self._rebuild.done():
+            return
+        finished, self._rebuild = self._rebuild, None
+        if error := finished.exception():
+            self.failures += 1
+            place = traceback.extract_tb(error.__traceback__)[-1]  # The message might quote a record's value.
+            log.error("a rebuild failed with %s in %s, so the model stays", type(error).__name__, place.name)
+        else:
+            self.generation, self._model_rows = finished.result(), self._rebuild_rows
+            self.swaps += 1

@@ -1,0 +1,98 @@
+"""A bounded sample of the stream that favours recent records."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamforest.jit import kernel
+from streamforest.trees.sampling import draw_fraction
+
+
+class Sample(NamedTuple):
+    """Rows with what decides their place in a window. Arrays are never changed, so a rebuild can read them freely."""
+
+    values: NDArray[np.float64]  # (n_rows, n_columns)
+    hashes: NDArray[np.float64]  # Of partition and offset, in [0, 1): the same for a replayed record.
+    priorities: NDArray[np.float64]  # A window keeps the lowest.
+
+    @classmethod
+    def of(
+        cls,
+        values: NDArray[np.float64],
+        partitions: NDArray[np.int32],
+        offsets: NDArray[np.int64],
+        half_lives: NDArray[np.float64],
+    ) -> "Sample":
+        """A row that comes one half-life later than another is twice as likely to be kept."""
+        hashes, chances = _hash_origins(partitions, offsets)
+        return cls(values, hashes, np.log(-np.log1p(-np.maximum(chances, 2.0**-54))) - half_lives * math.log(2))
+
+    @classmethod
+    def empty(cls, n_columns: int) -> "Sample":
+        return cls(np.empty((0, n_columns)), np.empty(0), np.empty(0))
+
+    @classmethod
+    def merge(cls, samples: Sequence["Sample"], size: int) -> "Sample":
+        """The `size` rows of lowest priority, each record once, in the order of their hashes."""
+        joined = cls(*map(np.concatenate, zip(*samples, strict=True)))
+        rows = np.unique(joined.hashes, return_index=True)[1]
+        if len(rows) > size:
+            rows = rows[np.sort(np.argpartition(joined.priorities[rows], size)[:size])]
+        return joined.take(rows)
+
+    @property
+    def size(self) -> int:
+        return len(self.hashes)
+
+    def take(self, rows: NDArray[Any] | slice) -> "Sample":
+        return Sample(self.values[rows], self.hashes[rows], self.priorities[rows])
+
+
+class Window:
+    def __init__(self, capacity: int, n_columns: int) -> None:
+        self.capacity = capacity
+        self.admitted = 0  # Rows that have entered so far, though some have left again.
+        self.fresh = 0  # Those that have entered since the last snapshot.
+        self._parts = [Sample.empty(n_columns)]
+        self._held = 0
+        self._cutoff = math.inf
+
+    @property
+    def size(self) -> int:
+        return min(self._held, self.capacity)
+
+    def add(self, rows: Sample) -> None:
+        entering = np.flatnonzero(rows.priorities < self._cutoff)
+        if len(entering):
+            self._parts.append(rows.take(entering))
+            self.admitted += len(entering)
+            self.fresh += len(entering)
+            self._held += len(entering)
+            if self._held > self.capacity * 1.25 or len(self._parts) > 1_024:
+                self._compact()
+
+    def snapshot(self) -> Sample:
+        self._compact()
+        self.fresh = 0
+        return self._parts[0]
+
+    def _compact(self) -> None:
+        if len(self._parts) > 1:
+            merged = Sample.merge(self._parts, self.capacity)
+            self._parts, self._held = [merged], merged.size
+            if merged.size == self.capacity:
+                self._cutoff = float(merged.priorities.max())
+
+
+@kernel
+def _hash_origins(partitions: NDArray[np.int32], offsets: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Two independent fractions for each record, as (2, n_records)."""
+    fractions, state = np.empty((2, len(offsets))), np.empty(1, np.uint64)
+    for row in range(len(offsets)):
+        state[0] = (np.int64(partitions[row]) << 47) ^ offsets[row]
+        fractions[0, row] = draw_fraction(state)
+        fractions[1, row] = draw_fraction(state)
+    return fractions

@@ -1,0 +1,91 @@
+"""Opens a job's source and sink on a Kafka cluster."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka.errors import KafkaConfigurationError, KafkaError
+
+from streamforest.errors import JobError
+from streamforest.runtime.kafka.failures import trying_to
+from streamforest.runtime.kafka.seams import BulkSender, check_version, network_client
+from streamforest.runtime.kafka.settings import Settings
+from streamforest.runtime.kafka.sink import KafkaSink
+from streamforest.runtime.kafka.source import KafkaSource
+from streamforest.runtime.kafka.topics import Topic, ensure_topic, existing_topic
+
+_CLOSE_SECONDS = 2
+# One fetch is in flight to each broker that leads an input partition, so they share a budget.
+_ALL_FETCHES_BYTES = 24 << 20
+_MAX_FETCH_BYTES = 8 << 20
+
+
+@contextmanager
+def connect(
+    settings: Mapping[str, Any], group: str, input_topic: str, output_topic: str, dead_topic: str
+) -> Iterator[tuple[KafkaSource, KafkaSink]]:
+    """Join `group` on the input topic, and create the other two topics if they are missing.
+
+    `settings` uses kafka-python's names. Leaving the context abandons sends that have not been acknowledged.
+    """
+    check_version()
+    checked = Settings(settings)
+    if input_topic in (output_topic, dead_topic):
+        raise JobError(f"the job would read what it writes to the topic {input_topic}")
+    _keep_secrets_out_of_logs()
+    with closing(_open(KafkaAdminClient, checked)) as admin:
+        source_topic = existing_topic(admin, input_topic)
+        output = ensure_topic(admin, output_topic, source_topic.partitions)
+        dead = ensure_topic(admin, dead_topic, 1)
+    with ExitStack() as clients:
+        sink = _open_sink(checked, source_topic, output, dead, clients)
+        yield _open_source(checked, source_topic, group, clients), sink
+
+
+def _keep_secrets_out_of_logs() -> None:
+    """At DEBUG, kafka-python logs its settings, passwords included, and every byte that it sends and receives."""
+    logger = logging.getLogger("kafka")
+    if logger.getEffectiveLevel() < logging.INFO:
+        logger.setLevel(logging.INFO)
+
+
+def _open_sink(settings: Settings, source_topic: Topic, output: Topic, dead: Topic, clients: ExitStack) -> KafkaSink:
+    producer = _open(KafkaProducer, settings)
+    sender = BulkSender(producer)
+    clients.callback(sender.close, _CLOSE_SECONDS)
+
+    def ready(topic: Topic) -> Topic:
+        with trying_to(f"look up the topic {topic.name}"):
+            producer.partitions_for(topic.name)  # From here on the producer follows the topic's leaders.
+        return topic._replace(max_message_bytes=min(topic.max_message_bytes, settings.max_request_size))
+
+    return KafkaSink(sender, source_topic.partitions, ready(output), ready(dead), settings.codec)
+
+
+def _open_source(settings: Settings, topic: Topic, group: str, clients: ExitStack) -> KafkaSource:
+    fetch_bytes = min(_ALL_FETCHES_BYTES // topic.leaders, _MAX_FETCH_BYTES)
+    consumer = _open(KafkaConsumer, settings, group_id=group, fetch_max_bytes=fetch_bytes)
+
+    @clients.callback
+    def leave() -> None:
+        with suppress(KafkaError):  # The group drops a member that could not say goodbye when its session ends.
+            consumer.close(autocommit=False, timeout_ms=1000 * _CLOSE_SECONDS)
+
+    return KafkaSource(consumer, topic.name)
+
+
+def _open(client: Any, settings: Settings, **defaults: Any) -> Any:
+    """A constructor that fails leaves its I/O thread running, so the network client is closed from here."""
+    with trying_to(f"connect to Kafka at {settings.servers}"), ExitStack() as on_failure:
+
+        def network(**options: Any) -> Any:
+            return on_failure.enter_context(closing(network_client(**options)))
+
+        try:
+            opened = client(**defaults | settings.of(client), kafka_client=network)
+        except (KafkaConfigurationError, ValueError) as error:
+            raise JobError(f"kafka: {' '.join(str(error).split())}") from None
+        on_failure.pop_all()
+        return opened

@@ -1,0 +1,24 @@
+"""Turns kafka-python's exceptions into one line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kafka.errors import KafkaError, KafkaTimeoutError
+
+from streamforest.errors import BrokerError
+
+
+def broker_error(action: str, error: BaseException) -> BrokerError:
+    """The exception's own text is left out, since it can quote whole requests and settings."""
+    if isinstance(error, KafkaTimeoutError):
+        return BrokerError(f"could not {action}: no answer in time")
+    description = " ".join((getattr(error, "description", None) or "").split()).split(". ")[0].rstrip(".")
+    return BrokerError(f"could not {action}: {type(error).__name__}" + (f" ({description})" if description else ""))
+
+
+@contextmanager
+def trying_to(action: str) -> Iterator[None]:
+    try:
+        yield
+    except KafkaError as error:
+        raise broker_error(action, error) from None

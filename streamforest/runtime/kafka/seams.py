@@ -1,0 +1,223 @@
+"""Everything that touches kafka-python's private parts, so that a new release means reviewing only this file.
+
+There are two seams. On the way in, `poll` hands over each partition's fetched bytes whole. On the way out, finished
+record batches join the producer's queues. Connections, security, groups, retries and sequences stay the client's.
+"""
+
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+import kafka
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import KafkaConnectionError, KafkaTimeoutError
+from kafka.future import Future
+from kafka.net.compat import KafkaNetClient
+from kafka.producer.future import FutureRecordMetadata
+from kafka.producer.producer_batch import ProducerBatch
+
+from streamforest.errors import StreamforestError
+from streamforest.runtime.kafka.index import AbortedTransaction
+from streamforest.runtime.kafka.reader import Fetch
+from streamforest.runtime.kafka.writer import RecordBatch
+
+TESTED_VERSIONS = ("3.0.13",)
+_RECHECK_MS = 20
+_SMALL_READ_BYTES = 16_384
+
+
+def check_version() -> None:
+    if kafka.__version__ not in TESTED_VERSIONS:
+        raise _unsupported(f"kafka-python {kafka.__version__} is not a tested release")
+
+
+def _require(owner: object, *paths: str) -> None:
+    """Replacing an attribute that has been renamed would otherwise do nothing, silently."""
+    for path in paths:
+        try:
+            attrgetter(path)(owner)
+        except AttributeError:
+            raise _unsupported(f"kafka-python's {type(owner).__name__} has no {path}") from None
+
+
+def _unsupported(problem: str) -> StreamforestError:
+    return StreamforestError(f"{problem}: install kafka-python=={TESTED_VERSIONS[-1]}")
+
+
+def network_client(**settings: Any) -> KafkaNetClient:
+    """What every client takes as its `kafka_client` setting."""
+    client = KafkaNetClient(**settings)
+    _require(client, "_manager._build_transport", "cluster.config")
+    client.cluster.config["allow_auto_create_topics"] = False  # The setting of this name never gets here.
+    build_transport = client._manager._build_transport
+
+    async def build_bulk_transport(*arguments: Any, **options: Any) -> Any:
+        transport = await build_transport(*arguments, **options)
+        transport._sock_recv = partial(_receive, transport)
+        return transport
+
+    client._manager._build_transport = build_bulk_transport
+    return client
+
+
+def _receive(transport: Any) -> tuple[bytes, Exception | None]:
+    """Read a long response straight into the parser's frame. The stock method reads 4 KiB at a time and copies thrice.
+
+    Only the start and the last byte of a frame are returned, which is enough for the parser to open and close it.
+    """
+    socket, frame = transport._sock, transport._protocol.parser._rbuffer
+    try:
+        while frame is not None and frame.tell() < len(frame) - 1:
+            if not (size := socket.recv_into(memoryview(frame)[frame.tell() : -1])):
+                break
+            frame.seek(frame.tell() + size)
+        # No TLS record is longer than this, so none stays half read where the selector cannot see it.
+        data = socket.recv(_SMALL_READ_BYTES)
+    except (BlockingIOError, InterruptedError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        return b"", None
+    except OSError as error:
+        return b"", KafkaConnectionError(error)
+    return data, None if data else KafkaConnectionError("socket disconnected")
+
+
+class BulkReceiver:
+    """Makes a consumer's `poll` give one `Fetch` for each partition, in place of records."""
+
+    def __init__(self, consumer: KafkaConsumer) -> None:
+        _require(consumer, "_subscription.position", "_coordinator.request_rejoin", "_manager.wait_for")
+        _require(consumer, "_fetcher.PartitionRecords", "_fetcher.fetch_records", "_fetcher.fetched_records")
+        _require(consumer, "_fetcher._completed_fetches", "_fetcher._fetch_futures", "_fetcher._send_fetches_async")
+        self._consumer, self._fetcher, self._manager = consumer, consumer._fetcher, consumer._manager
+        self._fetcher.PartitionRecords = partial(_WholeFetch, consumer._subscription.position)
+        self._fetcher.fetch_records = self._fetch_records
+
+    def prefetch(self) -> None:
+        """Ask for the next records now, so that they arrive while the last ones are being processed."""
+        self._manager.run(self._fetch_and_wait, 0)
+
+    def insist_on_joining(self) -> None:
+        """A join that a change of metadata began is otherwise never finished if one poll ends before it does."""
+        self._consumer._coordinator.request_rejoin()
+
+    def _fetch_records(self, max_records: int, update_offsets: bool, timeout_ms: float) -> tuple[Any, bool]:
+        """The stock method sleeps through its whole timeout if a response arrives just as it starts to wait."""
+        fetches, _ = self._fetcher.fetched_records(max_records, update_offsets)
+        if not fetches:
+            self._manager.run(self._fetch_and_wait, timeout_ms)
+            fetches, _ = self._fetcher.fetched_records(max_records, update_offsets)
+        return fetches, False
+
+    async def _fetch_and_wait(self, timeout_ms: float) -> None:
+        """Runs on the I/O thread, where no response can slip in between the look and the wait."""
+        if self._fetcher._completed_fetches:
+            return
+        await self._fetcher._send_fetches_async()
+        if timeout_ms <= 0:
+            return
+        answered, requests = Future(), self._fetcher._fetch_futures
+        for request in requests:
+            request.add_both(lambda _: answered.is_done or answered.success(None))
+        with suppress(KafkaTimeoutError):
+            await self._manager.wait_for(answered, timeout_ms if requests else min(timeout_ms, _RECHECK_MS))
+
+
+class _WholeFetch:
+    """Stands in for `Fetcher.PartitionRecords`, which moves the consumer's position as records are taken from it."""
+
+    def __init__(
+        self,
+        position_of: Callable[[TopicPartition], Any],
+        offset: int,
+        topic_partition: TopicPartition,
+        records: Any,
+        *,
+        aborted_transactions: Any,
+        on_drain: Callable[["_WholeFetch"], None],
+        **_: Any,
+    ) -> None:
+        aborted = [AbortedTransaction(each.first_offset, each.producer_id) for each in aborted_transactions or ()]
+        self._fetch = Fetch(topic_partition.topic, topic_partition.partition, offset, records._buffer, aborted)
+        if not records.has_next():  # The client is about to raise a vaguer error.
+            self._fetch.raise_if_damaged()
+        self._on_drain, self._drained = on_drain, False
+        self.topic_partition, self.bytes_read = topic_partition, records.size_in_bytes()
+        self.next_fetch_offset, self.leader_epoch = offset, position_of(topic_partition).leader_epoch
+
+    def __bool__(self) -> bool:
+        return not self._drained
+
+    def take(self, _max_records: int) -> list[Fetch]:
+        self.next_fetch_offset = self._fetch.next_offset
+        if self._fetch.leader_epoch is not None:
+            self.leader_epoch = self._fetch.leader_epoch
+        self.drain()
+        return [self._fetch]
+
+    def drain(self) -> None:
+        self._drained = True
+        self._on_drain(self)
+
+
+class BulkSender:
+    """Queues finished record batches in a producer."""
+
+    def __init__(self, producer: KafkaProducer) -> None:
+        _require(producer, "_accumulator._tp_lock", "_accumulator._batches", "_accumulator._incomplete")
+        _require(producer, "_sender._can_split", "_sender._client.connection_delay", "_sender.force_close")
+        self._producer, self._accumulator, self._sender = producer, producer._accumulator, producer._sender
+        # After a split, a batch's one future would cover only the first part.
+        self._sender._can_split = lambda *_: False
+        # The sender takes these seconds for milliseconds, and so spins while a broker is busy or away.
+        seconds = self._sender._client.connection_delay
+        self._sender._client.connection_delay = lambda node: max(1000 * seconds(node), _RECHECK_MS)
+
+    def enqueue(self, batches: list[tuple[TopicPartition, RecordBatch]]) -> list[FutureRecordMetadata]:
+        """One future for each batch. A batch's own `produce_future` would not do: it succeeds even on failure."""
+        futures = []
+        for topic_partition, batch in batches:
+            queued = ProducerBatch(topic_partition, _FinishedRecords(batch))
+            futures.append(FutureRecordMetadata(queued.produce_future, 0, -1, None, -1, -1, -1))
+            with self._accumulator._tp_lock(topic_partition):
+                self._accumulator._batches[topic_partition].append(queued)
+                self._accumulator._incomplete.add(queued)
+        if futures:
+            self._sender.wakeup()
+        return futures
+
+    def close(self, timeout: float) -> None:
+        """Fail whatever is still queued. The stock `close` waits for it, and stays open if that times out."""
+        self._sender.force_close()
+        self._sender.join(timeout)
+        with suppress(KafkaTimeoutError):
+            self._producer.close(timeout=0)
+
+
+class _FinishedRecords:
+    """Stands in for the `MemoryRecordsBuilder` of a `ProducerBatch`."""
+
+    def __init__(self, batch: RecordBatch) -> None:
+        self._batch = batch
+        self.producer_id = self.producer_epoch = self.base_sequence = -1
+
+    def set_producer_state(self, producer_id: int, epoch: int, base_sequence: int, _transactional: bool) -> None:
+        """Called once, before the first attempt, so that a retry resends the very same bytes."""
+        self.producer_id, self.producer_epoch, self.base_sequence = producer_id, epoch, base_sequence
+        self._batch.seal(producer_id, epoch, base_sequence)
+
+    def buffer(self) -> bytearray:
+        return self._batch.data
+
+    def size_in_bytes(self) -> int:
+        return len(self._batch.data)
+
+    def next_offset(self) -> int:
+        return self._batch.records
+
+    def is_full(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        """The batch was finished before it was queued."""

@@ -1,0 +1,109 @@
+"""Checks a job's `kafka:` settings and shares them out among kafka-python's three clients."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+
+from streamforest.errors import JobError
+from streamforest.runtime.kafka.compression import CODECS
+
+_KNOWN: dict[str, Any] = KafkaAdminClient.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
+
+_DEFAULTS = {
+    "client_id": "streamforest",
+    "auto_offset_reset": "earliest",
+    "bootstrap_timeout_ms": 8_000,
+    "reconnect_backoff_max_ms": 1_000,
+    "max_partition_fetch_bytes": 4 << 20,
+    "max_request_size": 8 << 20,
+    "delivery_timeout_ms": 600_000,  # Long enough to sit out a restart of the whole cluster.
+}
+# A job may repeat these values, but not change them.
+_FIXED = {
+    "enable_auto_commit": (False, "offsets are committed only after their results are stored"),
+    "acks": (-1, "a result counts as stored only once every in-sync replica has it"),
+    "enable_idempotence": (True, "retries would repeat and reorder results"),
+    "isolation_level": ("read_committed", "records of aborted transactions would be scored"),
+    "allow_auto_create_topics": (False, "a misspelt input topic would be created, and stay empty"),
+    "check_crcs": (True, "damaged records would be scored"),
+    "metrics_enabled": (False, "the job publishes its own metrics"),
+}
+_REFUSED = {
+    name: reason
+    for reason, names in {
+        "the job's name is its consumer group": "group_id",
+        "results are not written in transactions": "transactional_id transaction_timeout_ms",
+        "offsets are committed only after their results are stored": "auto_commit_interval_ms",
+        "the job's formats decide how records are read and written": (
+            "key_serializer value_serializer key_deserializer value_deserializer"
+        ),
+        "a write is retried until delivery_timeout_ms has passed": "retries",
+        "results follow the partition or the key of their input": "partitioner",
+        "records move in whole batches, as large as the backlog allows": "batch_size linger_ms max_poll_records",
+        "the job runs until it is stopped": "consumer_timeout_ms",
+        "the broker is asked for its version": "api_version",
+        "the job relies on kafka-python's own": (
+            "kafka_client selector partition_assignment_strategy default_offset_commit_callback"
+        ),
+    }.items()
+    for name in names.split()
+}
+# kafka-python takes a misspelling of these for a choice: an unknown protocol, for one, means no encryption.
+_CHOICES = {
+    "compression_type": [name for name in CODECS if name],
+    "auto_offset_reset": ["earliest", "latest", "none"],
+    "security_protocol": ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"],
+}
+_TEXT = {"sasl_plain_username", "sasl_plain_password", "ssl_password", "client_id", "group_instance_id"}
+
+
+class Settings:
+    """Raises JobError, which never quotes a value, for any setting that is unknown, malformed or unsafe."""
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        given = {name: value for name, value in given.items() if value is not None}
+        for name, value in given.items():
+            if problem := _name_problem(name, value) or _value_problem(name, value):
+                raise JobError(f"kafka.{name} {problem}")
+        if not given.get("bootstrap_servers"):
+            raise JobError("kafka.bootstrap_servers is required")
+        self._all = _DEFAULTS | given | {name: value for name, (value, _) in _FIXED.items()}
+        # Batches arrive at the producer compressed, so it need not look for codec packages of its own.
+        self.codec = CODECS[self._all.pop("compression_type", None)]
+        self.max_request_size: int = self._all["max_request_size"]
+        servers = self._all["bootstrap_servers"]
+        self.servers: str = servers if isinstance(servers, str) else ",".join(servers)
+
+    def of(self, client: Any) -> dict[str, Any]:
+        return {name: value for name, value in self._all.items() if name in client.DEFAULT_CONFIG}
+
+
+def _name_problem(name: str, value: Any) -> str | None:
+    if name not in _KNOWN:
+        guesses = get_close_matches(str(name), _KNOWN, n=1)
+        return "is not a kafka-python setting" + (f"; did you mean {guesses[0]}?" if guesses else "")
+    if name in _REFUSED:
+        return f"cannot be set: {_REFUSED[name]}"
+    if name in _FIXED and value != _FIXED[name][0] and (name, value) != ("acks", "all"):
+        return f"cannot be changed: {_FIXED[name][1]}"
+    return None
+
+
+def _value_problem(name: str, value: Any) -> str | None:
+    if name in _FIXED:
+        return None
+    if name in _CHOICES:
+        return None if value in _CHOICES[name] else f"must be one of {', '.join(_CHOICES[name])}"
+    if name == "bootstrap_servers":
+        servers = value if isinstance(value, list | tuple) else [value]
+        plain = all(isinstance(server, str) and "@" not in server for server in servers)
+        return None if plain else "must be host:port, or a list of those"
+    if name in _TEXT and not isinstance(value, str):
+        return "must be a string"
+    if type(_KNOWN[name]) is bool and not isinstance(value, bool):
+        return "must be true or false"
+    if type(_KNOWN[name]) is int and (type(value) is not int or value < 0):
+        return "must be a whole number, zero or more"
+    return None

@@ -1,0 +1,96 @@
+"""Sends results and dead letters to their topics."""
+
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from kafka import TopicPartition
+from kafka.errors import KafkaError
+from numpy.typing import NDArray
+
+from streamforest.errors import BrokerError
+from streamforest.records.batch import DeadLetter, Results, Spans
+from streamforest.runtime.kafka.failures import broker_error
+from streamforest.runtime.kafka.partitioner import rows_by_partition
+from streamforest.runtime.kafka.seams import BulkSender
+from streamforest.runtime.kafka.topics import Topic
+from streamforest.runtime.kafka.writer import MAX_OVERHEAD_BYTES, RecordBatch, Records, encode_headers, write_batches
+
+_MAX_REASON_CHARACTERS = 500
+
+
+class KafkaReceipt:
+    def __init__(self, topics: Sequence[str], futures: Sequence[Any]) -> None:
+        self._unconfirmed = deque(zip(topics, futures, strict=True))
+
+    def acknowledged(self, timeout: float) -> bool:
+        deadline = time.monotonic() + timeout
+        while self._unconfirmed:
+            future = self._unconfirmed[0][1]
+            try:
+                future.get(max(deadline - time.monotonic(), 0))
+            except KafkaError:  # The wait ran out, or the write failed.
+                self._raise_if_any_failed()
+                return False
+            self._unconfirmed.popleft()
+        return True
+
+    def _raise_if_any_failed(self) -> None:
+        for topic, future in self._unconfirmed:
+            if future.failed():
+                raise broker_error(f"write to the topic {topic}", future.exception) from None
+
+
+class KafkaSink:
+    """Nothing here bounds memory: the caller limits how many sends it leaves unacknowledged."""
+
+    def __init__(self, sender: BulkSender, input_partitions: int, output: Topic, dead: Topic, codec: int) -> None:
+        self._sender, self._input_partitions, self._codec = sender, input_partitions, codec
+        self._output, self._dead = output, dead
+
+    def send(self, results: Results, dead_letters: Sequence[DeadLetter]) -> KafkaReceipt:
+        batches = []
+        if len(results.partitions):
+            batches += self._batches(self._output, results.partitions, Records.of(results.keys, results.values))
+        if dead_letters:
+            origins = np.array([letter.partition for letter in dead_letters], np.int32)
+            batches += self._batches(self._dead, origins, _dead_records(dead_letters, _batch_limit(self._dead)))
+        return KafkaReceipt([destination.topic for destination, _ in batches], self._sender.enqueue(batches))
+
+    def _batches(
+        self, topic: Topic, origins: NDArray[np.int32], records: Records
+    ) -> Iterator[tuple[TopicPartition, RecordBatch]]:
+        now = time.time_ns() // 1_000_000  # An input's own time could lie outside the bounds that the topic accepts.
+        for partition, rows in rows_by_partition(origins, records.keys, self._input_partitions, topic.partitions):
+            for batch in write_batches(records, rows, _batch_limit(topic), self._codec, now):
+                if len(batch.data) > topic.max_message_bytes:
+                    raise BrokerError(
+                        f"could not write to the topic {topic.name}: a record needs {len(batch.data)} bytes, "
+                        f"and max.message.bytes or max_request_size allows {topic.max_message_bytes}"
+                    )
+                yield TopicPartition(topic.name, partition), batch
+
+
+def _batch_limit(topic: Topic) -> int:
+    """Leaves room for a topic with a codec of its own, where the broker's compression can make a batch grow."""
+    return topic.max_message_bytes - topic.max_message_bytes // 64 - 64
+
+
+def _dead_records(letters: Sequence[DeadLetter], max_bytes: int) -> Records:
+    keys, values, headers = zip(*(_fit(letter, max_bytes - MAX_OVERHEAD_BYTES) for letter in letters), strict=True)
+    return Records.of(Spans.of_optional(keys), Spans.of(values), Spans.of(headers))
+
+
+def _fit(letter: DeadLetter, room: int) -> tuple[bytes | None, bytes, bytes]:
+    """The key, value and headers. Where both must be cut, the key and the value each get half of the room."""
+    origin = f"{letter.topic}/{letter.partition}/{letter.offset}"
+    fields = {"id": origin, "reason": letter.reason[:_MAX_REASON_CHARACTERS]}
+    key, value, headers = letter.key, letter.value, encode_headers(fields)
+    if len(key or b"") + len(value) + len(headers) <= room:
+        return key, value, headers
+    headers = encode_headers(fields | {"truncated": "true"})
+    room = max(room - len(headers), 0)
+    key = key and key[: max(room // 2, room - len(value))]
+    return key, value[: room - len(key or b"")], headers

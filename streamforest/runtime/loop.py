@@ -1,0 +1,66 @@
+"""The main loop, which every command shares."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from threading import Event
+
+from streamforest.errors import BrokerError
+from streamforest.online.processor import Outcome, Processor
+from streamforest.records.batch import Batch
+from streamforest.runtime.ports import Receipt, Sink, Source
+
+_MAX_UNACKNOWLEDGED_BYTES = 16 << 20
+_MAX_UNACKNOWLEDGED_BATCHES = 256
+_DRAIN_SECONDS = 20  # Within the 30 that Kubernetes allows by default.
+
+Observer = Callable[[Batch, Outcome], None]  # Called for every poll, with an empty batch when the source is idle.
+
+
+def run_loop(source: Source, processor: Processor, sink: Sink, observe: Observer, stop: Event) -> None:
+    """Process until the source ends or `stop` is set, then wait for the last results and commit."""
+    unacknowledged = _Unacknowledged(source)
+    while not stop.is_set() and (batch := source.poll()) is not None:
+        outcome = processor.process_batch(batch, time.time())
+        if batch.positions:
+            unacknowledged.add(sink.send(outcome.results, outcome.dead_letters), batch.positions, _size(outcome))
+        observe(batch, outcome)
+        unacknowledged.commit_acknowledged(timeout=0)
+        while unacknowledged.is_full() and not stop.is_set():
+            unacknowledged.commit_acknowledged(timeout=0.1)
+    unacknowledged.drain()
+
+
+class _Unacknowledged:
+    """Batches whose results are on their way. An offset is committed only when all before it is stored."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._batches: deque[tuple[Receipt, Mapping[int, int], int]] = deque()
+        self._bytes = 0
+
+    def add(self, receipt: Receipt, positions: Mapping[int, int], size: int) -> None:
+        self._batches.append((receipt, positions, size))
+        self._bytes += size
+
+    def is_full(self) -> bool:
+        return self._bytes > _MAX_UNACKNOWLEDGED_BYTES or len(self._batches) > _MAX_UNACKNOWLEDGED_BATCHES
+
+    def commit_acknowledged(self, timeout: float) -> None:
+        while self._batches and self._batches[0][0].acknowledged(timeout):
+            _, positions, size = self._batches.popleft()
+            self._bytes, timeout = self._bytes - size, 0
+            self._source.commit(positions, wait=False)
+
+    def drain(self) -> None:
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        while self._batches:
+            if time.monotonic() > deadline:
+                raise BrokerError("the last results were not acknowledged in time; their records will be read again")
+            self.commit_acknowledged(timeout=0.1)
+        self._source.commit({}, wait=True)
+
+
+def _size(outcome: Outcome) -> int:
+    keys = int(outcome.results.keys.lengths.clip(0).sum())
+    return keys + len(outcome.results.values.data) + sum(len(letter.value) for letter in outcome.dead_letters)

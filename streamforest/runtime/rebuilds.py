@@ -1,0 +1,52 @@
+"""Rebuilding off the polling thread, and compiling everything before the first record."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import msgspec
+import numpy as np
+
+from streamforest.job import Job
+from streamforest.online.generation import Generation
+from streamforest.online.learner import FIRST_MODEL_ROWS, Rebuilder
+from streamforest.online.processor import Processor
+from streamforest.records.batch import Batch, Spans
+
+_REST_PER_WORK = 19  # Once the window is full, rebuilds take at most a twentieth of a core.
+
+
+class RebuildThread(Rebuilder):
+    def __init__(self, record_duration: Callable[[float], None]) -> None:
+        self._record_duration = record_duration
+        self._executor = ThreadPoolExecutor(1, "rebuild")
+        self._rested_at = 0.0
+
+    def is_rested(self) -> bool:
+        return time.monotonic() >= self._rested_at
+
+    def start(self, build: Callable[[], Generation]) -> Future[Generation]:
+        return self._executor.submit(self._timed, build)
+
+    def close(self) -> None:
+        self._executor.shutdown(wait=False)
+
+    def _timed(self, build: Callable[[], Generation]) -> Generation:
+        started = time.monotonic()
+        try:
+            return build()
+        finally:
+            seconds = time.monotonic() - started
+            self._rested_at = time.monotonic() + seconds * _REST_PER_WORK
+            self._record_duration(seconds)
+
+
+def rehearse(job: Job) -> None:
+    """Run made-up records through a job like this one, so that no rebuild or batch has to compile a kernel."""
+    count = FIRST_MODEL_ROWS + 1
+    label_field = job.labels.field if job.labels else ""
+    rows = np.random.default_rng(0).random((count, len(job.fields))).tolist()
+    encode = msgspec.json.encode if job.input.format == "json" else msgspec.msgpack.encode
+    values = Spans.of([encode({label_field: row[0] > 0.5, **dict(zip(job.fields, row, strict=True))}) for row in rows])
+    offsets = np.arange(count)
+    Processor(job).process_batch(Batch("", np.zeros(count, np.int32), offsets, offsets, Spans.nulls(count), values, {}))

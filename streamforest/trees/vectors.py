@@ -1,0 +1,100 @@
+"""Explicit vector operations for kernels. They are plain LLVM, which splits them to fit any processor's registers."""
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import lower_builtin, models, register_model, type_callable
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+
+    def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]: ...
+else:
+    from numba.extending import intrinsic
+
+LINE_BYTES = 64
+LINE_WORDS = 8
+Line: TypeAlias = Any  # A cache line of bits, held in registers. `&`, `|` and `^` take two; `<<` and `>>` shift words.
+
+_WORDS = ir.VectorType(ir.IntType(64), LINE_WORDS)
+_FLOATS = ir.VectorType(ir.DoubleType(), LINE_WORDS)
+
+
+class _LineType(types.Type):  # type: ignore[misc]
+    pass
+
+
+_LINE = _LineType("Line")
+register_model(_LineType)(lambda manager, line: models.PrimitiveModel(manager, line, _WORDS))
+
+
+def allocate_lines(n_lines: int) -> NDArray[np.uint8]:
+    """Aligned, since a vector that straddles two cache lines takes twice as long to load."""
+    room = np.empty((n_lines + 1) * LINE_BYTES, np.uint8)
+    start = -room.ctypes.data % LINE_BYTES
+    return room[start : start + n_lines * LINE_BYTES]
+
+
+def _locate(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any) -> Any:
+    """The address of line `arguments[1]` of the contiguous array `arguments[0]`."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    index = context.cast(builder, arguments[1], signature.args[1], types.int64)
+    return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [index])
+
+
+def _repeat(builder: Any, value: Any, vector: Any) -> Any:
+    first = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LINE_WORDS)(None))
+
+
+@intrinsic
+def load_line(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_locate(context, builder, signature, arguments, _WORDS), align=1)
+
+    return _LINE(array, index), generate
+
+
+@intrinsic
+def store_line(_: Any, array: Any, index: Any, line: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _locate(context, builder, signature, arguments, _WORDS), align=1)
+
+    return types.none(array, index, _LINE), generate
+
+
+@intrinsic
+def fill_line(_: Any, word: Any) -> Any:
+    return _LINE(types.int64), lambda context, builder, signature, arguments: _repeat(builder, arguments[0], _WORDS)
+
+
+@intrinsic
+def count_below(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """How many of the eight float64 in a line of `array` are less than `value`: none, if that is NaN."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        line = builder.load(_locate(context, builder, signature, arguments, _FLOATS), align=1)
+        below = builder.fcmp_ordered("<", line, _repeat(builder, arguments[2], _FLOATS))
+        return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(LINE_WORDS)), ir.IntType(64)))
+
+    return types.int64(array, index, types.float64), generate
+
+
+def _define_operator(symbol: Callable[..., Any], instruction: str, right_type: Any) -> None:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left, right = arguments
+        return getattr(builder, instruction)(left, right if right_type == _LINE else _repeat(builder, right, _WORDS))
+
+    type_callable(symbol)(lambda context: lambda left, right: _LINE if left == _LINE else None)
+    lower_builtin(symbol, _LINE, right_type)(generate)
+
+
+_define_operator(operator.and_, "and_", _LINE)
+_define_operator(operator.or_, "or_", _LINE)
+_define_operator(operator.xor, "xor", _LINE)
+_define_operator(operator.lshift, "shl", types.int64)
+_define_operator(operator.rshift, "lshr", types.int64)

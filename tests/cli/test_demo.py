@@ -1,0 +1,19 @@
+import re
+import subprocess
+import sys
+from zipfile import ZipFile
+
+from streamforest.cli.fleet import INCIDENTS
+
+
+def test_the_demo_runs_from_a_wheel_outside_the_checkout(pytestconfig, tmp_path):
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, pytestconfig.rootpath]
+    subprocess.run(build, check=True, capture_output=True)
+    ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path)  # The working folder comes first on Python's path.
+    demo = subprocess.run([sys.executable, "-m", "streamforest", "demo"], cwd=tmp_path, capture_output=True, text=True)
+
+    assert (demo.returncode, demo.stderr) == (0, "")
+    assert list(tmp_path.glob("streamforest/trees/__pycache__/*.nbi"))
+    assert demo.stdout.startswith("Generated data")
+    assert demo.stdout.count("in minute") == len(INCIDENTS)
+    assert float(re.search(r"flagged \((.*)%\)", demo.stdout)[1]) < 0.3

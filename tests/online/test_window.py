@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+from streamforest.online.clock import Clock
+from streamforest.online.window import Sample, Window
+
+
+def rows(offsets, half_life=np.inf, partition=0):
+    return Sample.of(offsets[:, None] * 1.0, np.full(len(offsets), partition, np.int32), offsets, offsets / half_life)
+
+
+@pytest.mark.parametrize("step", [7, 1_000, 20_000])
+def test_the_window_holds_the_rows_of_lowest_priority(step):
+    everything, window = rows(np.arange(20_000), 3_000), Window(500, 1)
+    for start in range(0, 20_000, step):
+        window.add(everything.take(slice(start, start + step)))
+    assert sorted(window.snapshot().values[:, 0]) == sorted(np.argsort(everything.priorities)[:500])
+
+
+def test_each_half_life_halves_a_rows_chance():
+    kept = Sample.merge([rows(np.arange(400_000), 100_000)], 8_000).values[:, 0]
+    counts = np.histogram(kept, 4, (0, 400_000))[0]
+    np.testing.assert_allclose(counts[1:] / counts[:-1], 2, rtol=0.12)
+
+
+def test_hash_order_says_nothing_of_age_or_priority():
+    kept = Sample.merge([rows(np.arange(100_000), 30_000)], 8_000)
+    assert np.abs(np.corrcoef([np.arange(8_000), kept.values[:, 0], kept.priorities])[0, 1:]).max() < 0.04
+
+
+def test_a_replayed_record_does_not_enter_twice():
+    window = Window(1_000, 1)
+    for partition in (0, 0, 1):
+        window.add(rows(np.arange(300), partition=partition))
+    assert window.snapshot().size == 600
+
+
+def test_windows_of_partitions_merge_into_the_window_of_all():
+    parts = [rows(np.arange(5_000), 2_000, partition) for partition in range(3)]
+    merged = Sample.merge([Sample.merge([part], 400) for part in parts], 400)
+    np.testing.assert_array_equal(merged.hashes, Sample.merge(parts, 400).hashes)
+
+
+def test_a_few_wrong_timestamps_do_not_move_the_clock():
+    clock = Clock()
+    clock.advance(100, np.arange(100) * 1_000, None)
+    assert clock.advance(2, np.array([4_000_000_000_000, -1]), None).max() < 100
+
+
+def test_no_record_is_later_than_now():
+    assert Clock().advance(3, np.full(3, 4_000_000_000_000), now=50.0).tolist() == [50, 50, 50]

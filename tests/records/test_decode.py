@@ -1,0 +1,116 @@
+import json
+
+import msgpack
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamforest import Job
+from streamforest.records.decode import MAX_KEY_BYTES, Decoder
+from tests.streams import make_batch
+
+NAN, INF = np.nan, np.inf
+
+
+def decode(values, fields=("a", "b"), keys=None, **job):
+    return Decoder(Job.from_dict({"name": "t", "fields": list(fields), **job})).decode(make_batch(values, keys=keys))
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        (b'{"b": 2, "a": 1.5, "other": [{"a": "x"}]}', [1.5, 2]),
+        (b'{\n  "a": 1,\r\n  "b": 2\n}\n', [1, 2]),
+        (b'\xef\xbb\xbf{"a": 1, "b": 2}', [1, 2]),
+        (b'{"a": "21.5", "b": "-1e3"}', [21.5, -1000]),
+        (b'{"a": null, "b": null}', [NAN, NAN]),
+        (b'{"a": NaN, "b": -Infinity}', [NAN, -INF]),
+        (b'{"a": "NaN", "b": 1e999}', [NAN, INF]),
+        (b'{"a": "21.5", "other": NaN}', [21.5, NAN]),
+        (b'{"a": true, "b": false}', [1, 0]),
+        (b'{"b": 1798761601}', [NAN, 1798761601]),
+        (b'{"a": 36893488147419103232}', [2.0**65, NAN]),
+    ],
+)
+def test_ordinary_input(record, expected):
+    columns = decode([record])
+    assert columns.dead_letters == []
+    np.testing.assert_array_equal(columns.numbers, [expected])
+
+
+@pytest.mark.parametrize(
+    ("record", "reason"),
+    [
+        (b"", "not valid JSON"),
+        (b'{"a": "secret', "not valid JSON"),
+        (b'{"a": 1}\n{"a": 2}', "not valid JSON"),
+        (b'{"a": "secret"}', "wrong type in a: expected a number, got str"),
+        (b'{"a": 1, "b": ["secret"]}', "wrong type in b: expected a number, got array"),
+        (b'["secret"]', "wrong type in the record: expected object, got array"),
+        (b"null", "wrong type in the record"),
+        (b'{"c": "secret"}', "none of the job's fields"),
+        ('{"a": 1}'.encode("utf-16"), "not UTF-8"),
+        (b'{"a": 1, "c": ' + b"[" * 100_000, "nested too deeply"),
+    ],
+    ids=lambda value: repr(value[:24]),
+)
+def test_a_bad_record_is_set_aside_and_its_neighbours_stay(record, reason):
+    columns = decode([b'{"a": 1}', record, None, b'{"a": 4}'], keys=[b"w", b"x", b"y", b"z"])
+    assert columns.rows.tolist() == [0, 3]
+    assert columns.numbers[:, 0].tolist() == [1, 4]
+    (letter,) = columns.dead_letters
+    assert letter[:5] == ("in", 0, 1, b"x", record)
+    assert reason in letter.reason
+    assert "secret" not in letter.reason
+
+
+def test_two_halves_of_a_record_are_not_joined():
+    columns = decode([b'{"a":', b"1}", b'{"a": 3}'])
+    assert (columns.rows.tolist(), len(columns.dead_letters)) == ([2], 2)
+
+
+def test_a_key_too_long_to_repeat_is_a_dead_letter():
+    columns = decode([b'{"a": 1}'] * 2, keys=[b"k" * (MAX_KEY_BYTES + 1), b"k" * MAX_KEY_BYTES])
+    assert (columns.rows.tolist(), [letter.offset for letter in columns.dead_letters]) == ([1], [0])
+
+
+def test_dots_are_steps_or_parts_of_keys():
+    records = [
+        {"a": {"b": {"c": 1}}, "load": 5, "x": {"y": "yes"}},
+        {"a.b": {"c": 2}, "load.5m": 6, "x.y": "no"},
+        {"a": {"b.c": None}, "load": [1]},
+        {"a.b.c": 4, "a": None, "load": {"5m": 7}},
+        {"a": {"b": 9}},
+    ]
+    columns = decode([json.dumps(record).encode() for record in records], ["load.5m", "a.b.c"], labels={"field": "x.y"})
+    np.testing.assert_array_equal(columns.numbers, [[NAN, 1], [6, 2], [NAN, NAN], [7, 4]])
+    assert columns.labels == ["yes", "no", None, None]
+    assert [letter.offset for letter in columns.dead_letters] == [4]
+
+
+def test_labels_stay_with_their_rows():
+    records = [b'{"a": 1, "y": true}', b'{"y": 1}', b'{"a": 3, "y": 0.5}', b'{"a": 4}', b'{"a": 5, "y": "disk"}']
+    columns = decode(records, labels={"field": "y"})
+    assert (columns.rows.tolist(), columns.labels) == ([0, 3, 4], [True, None, "disk"])
+    assert "wrong type in y" in columns.dead_letters[1].reason
+
+
+@pytest.mark.parametrize(("format", "dump"), [("json", lambda r: json.dumps(r).encode()), ("msgpack", msgpack.packb)])
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(data=st.data())
+def test_a_batch_equals_its_single_records(format, dump, data):
+    numbers = st.none() | st.floats() | st.integers(-(2**53), 2**53)
+    good = st.dictionaries(st.sampled_from("ab"), numbers, min_size=1)
+    drawn = data.draw(st.lists(good | st.binary(max_size=12) | good.map(lambda record: dump(record)[:-1]), max_size=12))
+    records = [dump(record) if isinstance(record, dict) else record for record in drawn] * 200
+    columns = decode(records, input={"format": format})
+
+    readable = [len(decode([record], input={"format": format}).rows) == 1 for record in records[: len(drawn)]] * 200
+    assert columns.rows.tolist() == np.flatnonzero(readable).tolist()
+    assert len(columns.rows) + len(columns.dead_letters) == len(records)
+    by_row = dict(zip(columns.rows.tolist(), columns.numbers, strict=True))
+    for row, record in enumerate(drawn):
+        if isinstance(record, dict):
+            expected = np.array([record.get("a"), record.get("b")], float)
+            np.testing.assert_array_equal(by_row[len(records) - len(drawn) + row], expected)

@@ -1,0 +1,58 @@
+"""`streamforest run` as a process of its own."""
+
+import json
+import re
+import subprocess
+import sys
+from urllib.request import ProxyHandler, build_opener
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.kafka_support import PATIENCE, eventually, unique_name
+
+
+class Service:
+    def __init__(self, folder, broker, topic, name=None, **settings):
+        self.name = name or unique_name()
+        job = {
+            "name": self.name,
+            "kafka": {"bootstrap_servers": broker, "session_timeout_ms": 6_000, "heartbeat_interval_ms": 1_000},
+            "input": {"topic": topic},
+            "fields": ["f0", "f1", "f2", "f3"],
+            "metrics": {"port": 0},
+        }
+        job_file, self._log = folder / "job.yaml", folder / unique_name("log")
+        job_file.write_text(json.dumps(job | settings))
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen([sys.executable, "-m", "streamforest", "run", job_file], stderr=log)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        print(self.log)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def scrape(self):
+        assert self.process.poll() is None
+        address = eventually(lambda: re.search(r"http://127\.0\.0\.1:\d+/metrics", self.log))[0]
+        with build_opener(ProxyHandler({})).open(address) as response:
+            return response.read().decode()
+
+    def metric(self, name, **labels):
+        """The sum of the series that have these labels, or None if there is none."""
+        samples = [sample for family in text_string_to_metric_families(self.scrape()) for sample in family.samples]
+        values = [s.value for s in samples if s.name == f"streamforest_{name}" and labels.items() <= s.labels.items()]
+        return sum(values) if values else None
+
+    def wait_for(self, records):
+        eventually(lambda: self.metric("records_total") >= records and self.metric("lag_records") == 0)
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(PATIENCE)

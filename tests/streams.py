@@ -1,0 +1,67 @@
+"""Made-up records, and a way to drive a processor without any I/O."""
+
+import json
+
+import numpy as np
+
+from streamforest import Job, Processor
+from streamforest.records.batch import Batch, Spans
+
+
+def make_job(n_fields=4, **settings):
+    return Job.from_dict({"name": "test", "fields": [f"f{index}" for index in range(n_fields)], **settings})
+
+
+def normal_rows(count, n_fields=4, seed=0):
+    return np.random.default_rng(seed).standard_normal((count, n_fields))
+
+
+def as_records(X, **columns):
+    """JSON records with fields f0, f1... and any further columns."""
+    names = [*(f"f{index}" for index in range(X.shape[1])), *columns]
+    rows = zip(*X.T.tolist(), *columns.values(), strict=True)
+    return [json.dumps(dict(zip(names, row, strict=True))).encode() for row in rows]
+
+
+def make_batch(values, first_offset=0, partition=0, timestamps=None, keys=None):
+    count = len(values)
+    return Batch(
+        "in",
+        np.full(count, partition, np.int32),
+        first_offset + np.arange(count),
+        None if timestamps is None else np.asarray(timestamps, np.int64),
+        Spans.of_optional(keys or [None] * count),
+        Spans.of_optional(values),
+        {partition: first_offset + count},
+    )
+
+
+def items(spans):
+    return [spans.item(row) for row in range(len(spans.starts))]
+
+
+def strict_json(text):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads(text, parse_constant=refuse)
+
+
+class Stream:
+    """One partition feeding one processor."""
+
+    def __init__(self, job, rebuilder=None):
+        self.processor = Processor(job, rebuilder)
+        self.learner = self.processor.learner
+        self.offset = 0
+
+    def feed(self, records, timestamps=None, now=None):
+        outcome = self.processor.process_batch(make_batch(records, self.offset, timestamps=timestamps), now)
+        self.offset += len(records)
+        return outcome
+
+    def results(self, records, **options):
+        return [strict_json(value) for value in items(self.feed(records, **options).results.values)]
+
+    def scores(self, X, **options):
+        return self.feed(as_records(X), **options).scores

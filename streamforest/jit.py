@@ -27,8 +27,8 @@ def kernel(function: _Function) -> _Function:
 
 
 def inline(function: _Function) -> _Function:
-    """Compile a small helper of kernels into each of its callers."""
-    return cast(_Function, numba.njit(nogil=True, error_model="numpy", forceinline=True)(function))
+    """Compile a small helper of kernels into each of its callers. It counts no references, so it cannot allocate."""
+    return cast(_Function, numba.njit(nogil=True, error_model="numpy", forceinline=True, _nrt=False)(function))
 
 
 class _ImportAwareCache(FunctionCache):  # type: ignore[misc]

@@ -1,43 +1,102 @@
-"""Finding the leaves that rows fall in."""
+"""Finding the leaves that rows fall in, by the faster of two methods that agree exactly."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import kernel
-from streamforest.trees.forest import Forest, Splits
+from streamforest.trees.forest import Forest
+from streamforest.trees.masks import BLOCK_ROWS
+from streamforest.trees.sweep import MOST_LEAVES, Sweeper
+from streamforest.trees.tables import Table, as_canonical_csr, is_sparse, iterate_dense, take_rows
+from streamforest.trees.threads import map_on_threads
+from streamforest.trees.walk import Walker
+
+Leaves = NDArray[np.unsignedinteger[Any]]
+_Visit = Callable[[Leaves, NDArray[Any]], None]  # Fills some rows' output from their (n_trees, n_rows) leaves.
+
+LEAST_SWEPT_ROWS = 48
+_CHUNK_ROWS = 2 * BLOCK_ROWS
+_CHUNK_ITEMS = 1 << 21
 
 
-def find_leaves(forest: Forest, X: NDArray[Any], n_threads: int = 1) -> NDArray[np.unsignedinteger[Any]]:
+def find_leaves(forest: Forest, X: Table, n_threads: int = 1) -> Leaves:
     """Each row's leaf in each tree, as (n_rows, n_trees) of the smallest unsigned type that holds them."""
+    found: Leaves = np.empty((X.shape[0], forest.n_trees), np.min_scalar_type(forest.most_leaves - 1))
+    _visit_chunks(forest, X, lambda leaves, out: np.copyto(out, leaves[:, : len(out)].T, "unsafe"), found, n_threads)
+    return found
+
+
+def sum_leaves(forest: Forest, X: Table, leaf_values: NDArray[np.float64], n_threads: int = 1) -> NDArray[np.float64]:
+    """The sum over trees of each row's leaf values: (n_rows,) for (n_leaves,), or (n_rows, k) for (n_leaves, k).
+
+    Trees are always added in order, so a row's sum does not depend on the rows beside it.
+    """
+    if len(leaf_values) != forest.n_leaves:
+        raise ValueError(f"expected a value for each of {forest.n_leaves} leaves")
+    totals = np.zeros((X.shape[0], *leaf_values.shape[1:]))
+    add = _add_numbers if leaf_values.ndim == 1 else _add_vectors
+    _visit_chunks(forest, X, lambda leaves, out: add(forest.leaf_start, leaves, leaf_values, out), totals, n_threads)
+    return totals
+
+
+def prepare(forest: Forest) -> None:
+    """Build now the tables that the first calls would have to."""
+    forest.derive(Walker)
+    if forest.most_leaves <= MOST_LEAVES:
+        forest.derive(Sweeper)
+
+
+def _visit_chunks(forest: Forest, X: Table, visit: _Visit, out: NDArray[Any], n_threads: int) -> None:
     if X.ndim != 2 or X.shape[1] != forest.n_features:
         raise ValueError(f"expected rows of {forest.n_features} features, got shape {X.shape}")
-    leaves = _walk(forest.splits, np.ascontiguousarray(X, np.float64))
-    return leaves.astype(np.min_scalar_type(np.diff(forest.splits.tree_start).max()))
+    n_rows = len(out)
+    if n_rows == 1 and not is_sparse(X):
+        visit(forest.derive(Walker).find(take_rows(X, slice(None))), out)
+        return
+    X = as_canonical_csr(X) if is_sparse(X) else X
+    step = max(1, min(_CHUNK_ROWS, _CHUNK_ITEMS // max(forest.n_trees, forest.n_features)))
+    share = step * max(1, -(-n_rows // (step * n_threads)))
+
+    def visit_share(start: int) -> None:
+        for first, rows in iterate_dense(X, start, min(start + share, n_rows), step):
+            visit(_choose_method(forest, len(rows)).find(rows), out[first : first + len(rows)])
+
+    map_on_threads(visit_share, range(0, n_rows, share), n_threads)
 
 
-def sum_leaves(
-    forest: Forest, X: NDArray[Any], leaf_values: NDArray[np.float64], n_threads: int = 1
-) -> NDArray[np.float64]:
-    """The sum over trees of each row's leaf values: (n_rows,) for (n_leaves,), or (n_rows, k) for (n_leaves, k)."""
-    total = np.zeros((len(X), *leaf_values.shape[1:]))
-    for start, leaves in zip(forest.leaf_start, find_leaves(forest, X).T, strict=False):
-        total += leaf_values[start + leaves]
-    return total
+def _choose_method(forest: Forest, n_rows: int) -> Sweeper | Walker:
+    """A sweep costs the same for a few rows as for a block, and ranks every feature, where a walk reads a few a tree."""
+    if n_rows >= LEAST_SWEPT_ROWS and forest.most_leaves <= MOST_LEAVES and forest.n_features <= 4 * forest.n_trees:
+        return forest.derive(Sweeper)
+    return forest.derive(Walker)
 
 
 @kernel
-def _walk(splits: Splits, X: NDArray[np.float64]) -> NDArray[np.uint32]:
-    leaves = np.zeros((len(X), len(splits.tree_start) - 1), np.uint32)
-    for row in range(len(X)):
-        for tree in range(leaves.shape[1]):
-            split, end = splits.tree_start[tree], splits.tree_start[tree + 1]
-            while split < end:
-                value, step = X[row, splits.feature[split]], splits.left_splits[split] + 1
-                if value > splits.threshold[split] or (np.isnan(value) and splits.missing_right[split]):
-                    leaves[row, tree] += step
-                    split += step
-                else:
-                    split, end = split + 1, split + step
-    return leaves
+def _add_numbers(
+    leaf_start: NDArray[np.int64], leaves: Leaves, values: NDArray[np.float64], totals: NDArray[np.float64]
+) -> None:
+    """Four trees at a time, which spares most loads and stores of the totals."""
+    n_grouped = len(leaves) // 4 * 4
+    for tree in range(0, n_grouped, 4):
+        a, b = values[leaf_start[tree] :], values[leaf_start[tree + 1] :]
+        c, d = values[leaf_start[tree + 2] :], values[leaf_start[tree + 3] :]
+        for row in range(len(totals)):
+            total = totals[row] + a[leaves[tree, row]] + b[leaves[tree + 1, row]]
+            totals[row] = total + c[leaves[tree + 2, row]] + d[leaves[tree + 3, row]]
+    for tree in range(n_grouped, len(leaves)):
+        for row in range(len(totals)):
+            totals[row] += values[leaf_start[tree] + leaves[tree, row]]
+
+
+@kernel
+def _add_vectors(
+    leaf_start: NDArray[np.int64], leaves: Leaves, values: NDArray[np.float64], totals: NDArray[np.float64]
+) -> None:
+    for tree in range(len(leaves)):
+        for row in range(len(totals)):
+            leaf = np.uint64(leaf_start[tree] + leaves[tree, row])
+            for column in range(totals.shape[1]):
+                totals[row, column] += values[leaf, column]

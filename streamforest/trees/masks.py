@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
 from streamforest.trees.forest import Splits
-from streamforest.trees.tables import FlatTable
 from streamforest.trees.vectors import (
     LINE_BYTES,
     LINE_WORDS,
@@ -72,18 +71,19 @@ def _build_search(
 
 
 @kernel
-def fill_masks(tests: Tests, table: FlatTable, first_row: int, n_rows: int, masks: NDArray[np.uint8]) -> None:
-    """For at most `BLOCK_ROWS` rows of a dense table."""
+def fill_masks(tests: Tests, X: NDArray[np.float64], masks: NDArray[np.uint8]) -> None:
+    """For at most `BLOCK_ROWS` rows."""
+    n_rows = len(X)
     values, nodes = np.empty(BLOCK_ROWS), np.empty(BLOCK_ROWS, np.int64)
     for used in range(len(tests.feature)):
         first, end = tests.mask_start[used], tests.mask_start[used + 1]
-        offset = first_row * table.row_stride + tests.feature[used] * table.column_stride
+        feature = np.uint64(tests.feature[used])
         root, n_nodes = tests.search_start[used], tests.search_start[used + 1] - tests.search_start[used]
         has_missing = False
         for mask in range(first, end):
             store_line(masks, mask, fill_line(0))
         for row in range(n_rows):
-            values[row] = value = table.values[np.uint64(offset + row * table.row_stride)]
+            values[row] = value = X[row, feature]
             has_missing |= value != value
             nodes[row] = 1 + count_below(tests.search, root, value)
         while nodes[0] < n_nodes:

@@ -1,6 +1,9 @@
-"""Finding leaves in small trees, by applying every split to a block of rows at once, at one bit a row."""
+"""Finding leaves in small trees, by applying every split to a block of rows at once, at one bit a row.
 
-from typing import NamedTuple
+`reached[k]` holds the rows whose leaf is k or later. A split over the leaves [first, end), whose right child starts at
+`middle`, sets `reached[middle]` to the rows of `reached[first]` that pass its test, with those of `reached[end]`. In
+pre-order both are known by then. A row's leaf number is how many of these lines it is in.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,62 +11,62 @@ from numpy.typing import NDArray
 from streamforest.jit import inline, kernel
 from streamforest.trees.forest import Forest, find_leaf_ranges
 from streamforest.trees.masks import BLOCK_ROWS, Tests, collect_tests, fill_masks
-from streamforest.trees.tables import FlatTable
 from streamforest.trees.vectors import LINE_BYTES, allocate_lines, fill_line, load_line, store_line
 
 MOST_LEAVES = 256
+_BITS = 8
+_FIRST, _MIDDLE, _END, _MASK = range(4)
+_LOW_BIT_OF_BYTES = 0x0101_0101_0101_0101
+
+Lines = NDArray[np.uint8]
 
 
-def _plan(forest):
-    tests, masks = collect_tests(forest.splits)
-    return tests, np.column_stack([find_leaf_ranges(forest), masks]).astype(np.uint32)
+class Sweeper:
+    """For a forest of at most `MOST_LEAVES` leaves a tree."""
 
+    def __init__(self, forest: Forest) -> None:
+        self._tree_start = forest.splits.tree_start
+        self._tests, masks = collect_tests(forest.splits)
+        self._steps = np.column_stack([find_leaf_ranges(forest), masks]).astype(np.uint32)
 
-def sweep(forest, table, start, stop):
-    tests, steps = forest.derive(_plan)
-    n_blocks = -((start - stop) // BLOCK_ROWS)
-    leaves = allocate_lines(forest.n_trees * n_blocks * 8).reshape(forest.n_trees, -1)
-    _sweep(
-        tests,
-        steps,
-        forest.splits.tree_start,
-        table,
-        start,
-        stop,
-        allocate_lines(len(tests.missing_right)),
-        allocate_lines(257),
-        allocate_lines(8),
-        leaves,
-    )
-    return leaves
-
-
-@kernel
-def _sweep(tests, steps, tree_start, table, start, stop, masks, beyond, planes, leaves):
-    for block in range(leaves.shape[1] // BLOCK_ROWS):
-        first_row = start + block * BLOCK_ROWS
-        fill_masks(tests, table, first_row, min(BLOCK_ROWS, stop - first_row), masks)
-        _trees(steps, tree_start, masks, beyond, planes, leaves, block)
+    def find(self, X: NDArray[np.float64]) -> NDArray[np.uint8]:
+        """The leaves of C-ordered rows, as (n_trees, n_rows rounded up to whole blocks). The padding is leaves too."""
+        n_trees, n_blocks = len(self._tree_start) - 1, -(-len(X) // BLOCK_ROWS)
+        # The odd line keeps the trees' rows from all falling in the same few sets of the cache.
+        leaves = allocate_lines(n_trees * (n_blocks * _BITS + 1)).reshape(n_trees, -1)
+        masks, reached = allocate_lines(len(self._tests.missing_right)), allocate_lines(MOST_LEAVES + 1)
+        for block in range(n_blocks):
+            fill_masks(self._tests, X[block * BLOCK_ROWS : (block + 1) * BLOCK_ROWS], masks)
+            _sweep(self._steps, self._tree_start, masks, reached, leaves, block)
+        return leaves
 
 
 @kernel
-def _trees(steps, tree_start, masks, beyond, planes, leaves, block):
-    store_line(beyond, 0, fill_line(-1))
+def _sweep(
+    steps: NDArray[np.uint32], tree_start: NDArray[np.int64], masks: Lines, reached: Lines, leaves: Lines, block: int
+) -> None:
     for tree in range(len(leaves)):
         n_leaves = tree_start[tree + 1] - tree_start[tree] + 1
-        store_line(beyond, n_leaves, fill_line(0))
+        store_line(reached, 0, fill_line(-1))
+        store_line(reached, n_leaves, fill_line(0))
         for split in range(np.uint64(tree_start[tree]), np.uint64(tree_start[tree + 1])):
-            passing = load_line(beyond, steps[split, 0]) & load_line(masks, steps[split, 3])
-            store_line(beyond, steps[split, 1], passing | load_line(beyond, steps[split, 2]))
-        plane = fill_line(0)
-        for bit in range(7, -1, -1):
-            leaf = 1 << bit
-            while leaf < n_leaves:
-                plane = plane ^ load_line(beyond, leaf)
-                leaf += 2 << bit
-            store_line(planes, bit, plane)
-        for part in range(8):
-            ids = fill_line(0)
-            for bit in range(8):
-                ids = ids | (((load_line(planes, bit) >> part) & fill_line(0x0101010101010101)) << bit)
-            store_line(leaves, tree * (leaves.shape[1] // LINE_BYTES) + block * 8 + part, ids)
+            passing = load_line(reached, steps[split, _FIRST]) & load_line(masks, steps[split, _MASK])
+            store_line(reached, steps[split, _MIDDLE], passing | load_line(reached, steps[split, _END]))
+        _count(reached, n_leaves, leaves, tree * (leaves.shape[1] // LINE_BYTES) + block * _BITS)
+
+
+@inline
+def _count(reached: Lines, n_leaves: int, leaves: Lines, first_line: int) -> None:
+    """Bit b of a row's leaf number is the parity of the lines that it is in, among those at multiples of 2^b."""
+    parity = fill_line(0)
+    for bit in range(_BITS - 1, -1, -1):
+        leaf = 1 << bit
+        while leaf < n_leaves:
+            parity = parity ^ load_line(reached, leaf)
+            leaf += 2 << bit
+        store_line(reached, 1 << bit, parity)  # This line has been counted, so its place is free.
+    for part in range(_BITS):
+        numbers = fill_line(0)
+        for bit in range(_BITS):
+            numbers = numbers | (((load_line(reached, 1 << bit) >> part) & fill_line(_LOW_BIT_OF_BYTES)) << bit)
+        store_line(leaves, first_line + part, numbers)

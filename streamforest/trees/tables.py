@@ -1,5 +1,6 @@
-"""Reading the tables that callers hold (arrays, frames, SciPy's CSR) a part at a time, without importing them."""
+"""Reading the tables that callers hold (arrays and SciPy's sparse matrices) a part at a time, without importing SciPy."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline
 
-Table: TypeAlias = Any  # (n_rows, n_features): an array of real numbers, a pandas or polars frame, or a sparse matrix.
+Table: TypeAlias = Any  # (n_rows, n_features): an array of real numbers, or a sparse matrix.
 
 
 class FlatTable(NamedTuple):
@@ -26,16 +27,31 @@ def is_sparse(X: Table) -> bool:
 
 def take_rows(X: Table, rows: slice | NDArray[np.integer[Any]]) -> NDArray[np.float64]:
     """The given rows as C-ordered, writable float64: a view if they are that already."""
-    if isinstance(X, np.ndarray):
-        part = X[rows]
-    elif is_sparse(X):
-        part = X[rows].toarray()
-    elif hasattr(X, "iloc"):
-        part = X.iloc[rows].to_numpy(np.float64, na_value=np.nan)
-    else:
-        part = X[rows].to_numpy()
-    dense = np.ascontiguousarray(part, np.float64)
+    dense = np.ascontiguousarray(X[rows], np.float64)
     return dense if dense.flags.behaved else dense.copy()
+
+
+def as_canonical_csr(X: Table) -> Table:
+    """Sorted, without repeated entries, and with every index checked. X itself is never changed."""
+    X = X.tocsr().astype(np.float64)
+    X.check_format()
+    X.sum_duplicates()
+    return X
+
+
+def iterate_dense(X: Table, start: int, stop: int, step: int) -> Iterator[tuple[int, NDArray[np.float64]]]:
+    """Each chunk's first row and its rows. Those of a canonical CSR table share a buffer, at the cost of its entries."""
+    buffer = np.zeros((min(step, stop - start), X.shape[1])) if is_sparse(X) else None
+    for first in range(start, stop, step):
+        end = min(first + step, stop)
+        if buffer is None:
+            yield first, take_rows(X, slice(first, end))
+            continue
+        entries = slice(X.indptr[first], X.indptr[end])
+        places = np.arange(end - first).repeat(np.diff(X.indptr[first : end + 1])), X.indices[entries]
+        buffer[places] = X.data[entries]
+        yield first, buffer[: end - first]
+        buffer[places] = 0
 
 
 def can_flatten_in_place(X: Table) -> bool:
@@ -46,8 +62,7 @@ def flatten(X: Table) -> FlatTable:
     """Copies `X` unless `can_flatten_in_place`. A sparse table stays sparse."""
     row_start = column = np.empty(0, np.int64)
     if is_sparse(X):
-        X = X.tocsr().astype(np.float64)
-        X.sum_duplicates()  # Also sorts each row, for the search in `read_column`.
+        X = as_canonical_csr(X)
         values, strides, row_start, column = X.data, (0, 0), X.indptr.astype(np.int64), X.indices.astype(np.int64)
     else:
         X = X if can_flatten_in_place(X) else take_rows(X, slice(None))

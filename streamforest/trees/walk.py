@@ -1,8 +1,9 @@
-"""Finding leaves in trees of any size, by following many (row, tree) paths at once.
+"""Finding leaves in trees of any size, by taking a row down eight trees at once.
 
-One path is a chain of dependent loads and unpredictable branches. Here each pass takes every unfinished path a few
-steps down without a branch, so the processor overlaps them, and short paths do not wait for long ones.
+One path is a chain of dependent loads and unpredictable branches. Eight paths without branches overlap instead.
 """
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,76 +11,124 @@ from numpy.typing import NDArray
 from streamforest.jit import inline, kernel
 from streamforest.trees.forest import Forest, find_leaf_ranges
 
-_PATHS = 512
-_STEPS_PER_PASS = 6
-_LOW_HALF = 0xFFFF_FFFF
+_LANES = 8
+_STEPS_PER_CHECK = 3
 _QUIET_NAN = 0x7FF8 << 48
-
-# (n_nodes, 2), with the roots first. A split is its threshold's bits, then `left child << 32 | feature << 1 |
-# missing_right`; the right child follows the left. A leaf is its own left child, and its threshold is a NaN, which no
-# value exceeds, with the leaf's number in the low half.
-Nodes = NDArray[np.uint64]
+_Lanes = tuple[Any, ...]
 
 
-def walk(forest: Forest, X: NDArray[np.float64]) -> NDArray[np.uint32]:
-    """The leaves of C-ordered rows, as (n_trees, n_rows)."""
-    leaves = np.empty((forest.n_trees, len(X)), np.uint32)
-    _walk(forest.derive(_link_nodes), X, leaves)
-    return leaves
+class _Nodes(NamedTuple):
+    """Views of one array of 16-byte nodes, with the roots first: a threshold, a feature, and a left child.
+
+    The right child follows the left. A leaf is its own left child, and its threshold is a NaN, which no value exceeds,
+    with the leaf's number in the low half. A node goes by twice its number, which indexes its threshold.
+    """
+
+    thresholds: NDArray[np.float64]
+    words: NDArray[np.uint64]
+    halves: NDArray[np.uint32]
+    missing_right: NDArray[np.bool_]  # (n_nodes,)
 
 
-def _link_nodes(forest: Forest) -> Nodes:
-    splits = forest.splits
-    first, middle, end = find_leaf_ranges(forest).T
-    split = np.arange(len(first))
-    # Before the splits overwrite their own nodes, every node is written as the first leaf under it.
-    leaf = np.append(np.zeros(forest.n_trees, np.int64), np.column_stack([first, middle]))
-    nodes = np.column_stack([_QUIET_NAN | leaf, np.arange(len(leaf)) << 32])
-    left_child = forest.n_trees + 2 * split
-    node = np.empty_like(split)
-    for is_split, child_split, child_node in (
-        (np.diff(splits.tree_start) > 0, splits.tree_start[:-1], np.arange(forest.n_trees)),
-        (middle - first > 1, split + 1, left_child),
-        (end - middle > 1, split + middle - first, left_child + 1),
-    ):
-        node[child_split[is_split]] = child_node[is_split]
-    nodes[node, 0] = splits.threshold.view(np.int64)
-    nodes[node, 1] = left_child << 32 | splits.feature.astype(np.int64) << 1 | splits.missing_right
-    return nodes.view(np.uint64)
+class Walker:
+    def __init__(self, forest: Forest) -> None:
+        splits, self._n_trees = forest.splits, forest.n_trees
+        first, middle, end = find_leaf_ranges(forest).T
+        split = np.arange(len(first))
+        # Before the splits overwrite their own nodes, every node is written as the first leaf under it.
+        leaf = np.append(np.zeros(forest.n_trees, np.int64), np.column_stack([first, middle]))
+        nodes = np.column_stack([_QUIET_NAN | leaf, np.arange(len(leaf)) << 32])
+        left_child = forest.n_trees + 2 * split
+        node = np.empty_like(split)
+        for is_split, child_split, child_node in (
+            (np.diff(splits.tree_start) > 0, splits.tree_start[:-1], np.arange(forest.n_trees)),
+            (middle - first > 1, split + 1, left_child),
+            (end - middle > 1, split + middle - first, left_child + 1),
+        ):
+            node[child_split[is_split]] = child_node[is_split]
+        nodes[node, 0], nodes[node, 1] = splits.threshold.view(np.int64), left_child << 32 | splits.feature
+        self._words, self._missing_right = nodes.view(np.uint64).ravel(), np.zeros(len(leaf), np.bool_)
+        self._missing_right[node] = splits.missing_right
+
+    def find(self, X: NDArray[np.float64]) -> NDArray[np.uint32]:
+        """The leaves of C-ordered rows, as (n_trees, n_rows)."""
+        leaves = np.empty((self._n_trees, len(X)), np.uint32)
+        _walk(self._words, self._missing_right, X, leaves)
+        return leaves
 
 
 @kernel
-def _walk(nodes: Nodes, X: NDArray[np.float64], leaves: NDArray[np.uint32]) -> None:
-    n_trees, n_rows = leaves.shape
-    words, values, found = nodes.reshape(-1), X.reshape(-1), leaves.reshape(-1)
-    paths = np.empty(2 * _PATHS, np.uint64)
-    at = np.empty(2 * _PATHS, np.uint64)
-    for first_row in range(0, n_rows, _PATHS):
-        n_paths = 0
-        for tree in range(n_trees):
-            for row in range(first_row, min(first_row + _PATHS, n_rows)):
-                place = np.uint64(tree * n_rows + row)
-                at[np.uint64(n_paths)] = 2 * tree
-                paths[np.uint64(n_paths)] = place << np.uint64(32) | np.uint64(row * X.shape[1])
-                n_paths += 1
-            while n_paths > (_PATHS // 2 if tree < n_trees - 1 else 0):
-                n_paths = _advance(words, values, found, paths, at, n_paths)
+def _walk(
+    words: NDArray[np.uint64], missing_right: NDArray[np.bool_], X: NDArray[np.float64], leaves: NDArray[np.uint32]
+) -> None:
+    nodes = _Nodes(words.view(np.float64), words, words.view(np.uint32), missing_right)
+    has_missing = np.zeros(len(X), np.bool_)
+    for row in range(len(X)):
+        n_missing = 0
+        for feature in range(X.shape[1]):
+            n_missing += X[row, feature] != X[row, feature]
+        has_missing[row] = n_missing > 0
+    for first_tree in range(0, len(leaves), _LANES):
+        _walk_trees(nodes, X, has_missing, first_tree, leaves)
 
 
 @inline
-def _advance(words, values, found, paths, at, n_paths):
-    for _ in range(_STEPS_PER_PASS):
-        for index in range(n_paths):
-            node = at[index]
-            threshold, link = np.uint64(words[node]).view(np.float64), words[node + np.uint64(1)]
-            value = values[(paths[index] & np.uint64(_LOW_HALF)) + ((link & np.uint64(_LOW_HALF)) >> np.uint64(1))]
-            node = (link >> np.uint64(32)) + (np.uint64(value > threshold) | (np.uint64(value != value) & link))
-            at[index] = node + node
-    n_unfinished = 0
-    for index in range(n_paths):
-        path, node = paths[index], at[index]
-        word = words[node]
-        found[path >> np.uint64(32)] = word
-        paths[np.uint64(n_unfinished)], at[np.uint64(n_unfinished)] = path, node
-        n_unfinished += (word >> np.uint64(32)) != np.uint64(_QUIET_NAN >> 32)
-    return n_unfinished
+def _walk_trees(
+    nodes: _Nodes, X: NDArray[np.float64], has_missing: NDArray[np.bool_], first_tree: int, leaves: NDArray[np.uint32]
+) -> None:
+    trees = _each_lane(_clamp, (0, 1, 2, 3, 4, 5, 6, 7), (first_tree, len(leaves) - 1))
+    for row in range(len(X)):
+        at, context = _each_lane(_place, trees, ()), (nodes, X[row])
+        while not _all_ended(nodes, at):
+            if has_missing[row]:
+                at = _each_lane(_step_with_missing, at, context)
+                continue
+            for _ in range(_STEPS_PER_CHECK):
+                at = _each_lane(_step, at, context)
+        for lane in range(_LANES):
+            leaves[trees[lane], row] = nodes.words[at[lane]]
+
+
+@inline
+def _each_lane(function: Any, lanes: _Lanes, context: tuple[Any, ...]) -> _Lanes:
+    """Spelt out, so that every lane stays in a register."""
+    return (
+        function(lanes[0], *context),
+        function(lanes[1], *context),
+        function(lanes[2], *context),
+        function(lanes[3], *context),
+        function(lanes[4], *context),
+        function(lanes[5], *context),
+        function(lanes[6], *context),
+        function(lanes[7], *context),
+    )
+
+
+@inline
+def _clamp(lane: int, first_tree: int, last_tree: int) -> np.uint64:
+    return np.uint64(min(first_tree + lane, last_tree))
+
+
+@inline
+def _place(tree: np.uint64) -> np.uint64:
+    return tree + tree
+
+
+@inline
+def _step(node: np.uint64, nodes: _Nodes, values: NDArray[np.float64]) -> np.uint64:
+    goes_right = values[nodes.halves[node + node + np.uint64(2)]] > nodes.thresholds[node]
+    return _place(nodes.halves[node + node + np.uint64(3)] + np.uint64(goes_right))
+
+
+@inline
+def _step_with_missing(node: np.uint64, nodes: _Nodes, values: NDArray[np.float64]) -> np.uint64:
+    value = values[nodes.halves[node + node + np.uint64(2)]]
+    return _step(node, nodes, values) + _place(np.uint64((value != value) & nodes.missing_right[node >> np.uint64(1)]))
+
+
+@inline
+def _all_ended(nodes: _Nodes, at: _Lanes) -> bool:
+    common = np.uint64(_QUIET_NAN)
+    for lane in range(_LANES):
+        common &= nodes.words[at[lane]]
+    return bool(common == np.uint64(_QUIET_NAN))

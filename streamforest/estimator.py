@@ -1,18 +1,24 @@
 """What all of our scikit-learn estimators share: checking input, seeds and threads."""
 
+import math
+import sys
 from numbers import Integral
 from typing import Any, ClassVar
+from warnings import warn
 
 import numpy as np
 from joblib import effective_n_jobs
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
+from sklearn.utils._param_validation import Interval, RealNotInt
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from streamforest.trees.tables import Table
 
-_TABLE_RULES = {"accept_sparse": ("csr", "csc"), "dtype": (np.float64, np.float32), "ensure_all_finite": False}
+Constraints = dict[str, list[Any]]
+COUNT = Interval(Integral, 1, None, closed="left")
+SHARE = Interval(RealNotInt, 0, 1, closed="right")
 
 
 class TreeEstimator(BaseEstimator):  # type: ignore[misc]
@@ -21,15 +27,56 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     n_jobs: int | None = None
     random_state: int | np.random.RandomState | None
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
+        "n_estimators": [COUNT],
+        "max_depth": [COUNT, None],
+        "min_samples_split": [Interval(Integral, 2, None, closed="left"), SHARE],
+        "min_samples_leaf": [COUNT, Interval(RealNotInt, 0, 1, closed="neither")],
+        "bootstrap": ["boolean"],
         "n_jobs": [Integral, None],
         "random_state": ["random_state"],
+        "verbose": ["verbose"],
+        "warm_start": ["boolean"],
     }
+    _unsupported: ClassVar[dict[str, Any]] = {}  # scikit-learn's parameters that may only have these, their defaults.
+    _stored: ClassVar[tuple[str, ...]] = ("n_features_in_", "feature_names_in_")  # What `save` keeps, where present.
 
-    def _check_training(self, X: Table, y: Any = "no_validation", *, reset: bool = True, **rules: Any) -> Any:
+    def _set_parameters(self, arguments: dict[str, Any]) -> None:
+        """For `__init__` to call with its `locals()`."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name not in ("self", "__class__")})
+
+    @property
+    def _table_rules(self) -> dict[str, Any]:
+        return {"accept_sparse": ("csr", "csc"), "dtype": (np.float64, np.float32), "ensure_all_finite": False}
+
+    def _check_training(self, X: Table, y: Any = "no_validation", **rules: Any) -> Any:
         """Checks the parameters too. Gives X, or (X, y) if y is passed; `rules` are `validate_data`'s."""
+        self._check_parameters()
+        if not self._is_warm():
+            self.__dict__.pop("_model", None)  # A fit that fails must not leave old trees under new names or classes.
+        return validate_data(self, X, y, reset=not self._is_warm(), **(self._table_rules | rules))
+
+    def _check_parameters(self) -> None:
         self._validate_params()
-        return validate_data(self, X, y, reset=reset, **(_TABLE_RULES | rules))
+        for name, default in self._unsupported.items():
+            if (value := getattr(self, name, default)) is not default and not np.array_equal(value, default):
+                raise ValueError(f"{type(self).__name__} does not support `{name}`: leave it at {default!r}")
+
+    def _is_warm(self) -> bool:
+        return getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in self.__dict__
+
+    def _new_members(self, n_fitted: int) -> range:
+        """The numbers of the members that this fit adds."""
+        if self.n_estimators < n_fitted:
+            raise ValueError(f"with warm_start, n_estimators cannot fall from {n_fitted} to {self.n_estimators}")
+        if self.n_estimators == n_fitted:
+            warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
+        if getattr(self, "verbose", 0):
+            print(f"{type(self).__name__}: fitting {self.n_estimators - n_fitted} estimators", file=sys.stderr)
+        return range(n_fitted, self.n_estimators)
 
     def _check_rows(self, X: Table) -> Table:
         """X as an array or sparse matrix with the fitted columns.
@@ -38,10 +85,10 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         """
         fitted = self.__dict__
         rows = _as_plain_array(X, fitted.get("feature_names_in_"))
-        if rows is not None and len(rows) and rows.shape[1] == fitted.get("n_features_in_"):
+        if "_model" in fitted and rows is not None and len(rows) and rows.shape[1] == fitted.get("n_features_in_"):
             return rows
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, **_TABLE_RULES)
+        return validate_data(self, X, reset=False, **self._table_rules)
 
     def _draw_seed(self) -> int:
         if isinstance(self.random_state, Integral):  # Seeding a RandomState is a tenth of a small forest's fit.
@@ -55,6 +102,11 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+def resolve_size(size: float, whole: float, *, round_up: bool = False) -> int:
+    """A parameter that is either a count or a share of `whole`, as a count."""
+    return int(size) if isinstance(size, Integral) else max(1, (math.ceil if round_up else math.floor)(size * whole))
 
 
 def check_weights(sample_weight: ArrayLike | None, X: Table) -> NDArray[np.float64] | None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -29,6 +30,12 @@ def kernel(function: _Function) -> _Function:
 def inline(function: _Function) -> _Function:
     """Compile a small helper of kernels into each of its callers. It counts no references, so it cannot allocate."""
     return cast(_Function, numba.njit(nogil=True, error_model="numpy", forceinline=True, _nrt=False)(function))
+
+
+@inline
+def as_int(value: Any) -> int:
+    """In a kernel, `int` keeps an unsigned type, and sums of signed and unsigned integers turn into floats."""
+    return np.int64(value)  # type: ignore[return-value]
 
 
 class _ImportAwareCache(FunctionCache):  # type: ignore[misc]

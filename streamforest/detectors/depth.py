@@ -48,6 +48,11 @@ class DepthModel:
         remaining = average_path_length(np.arange(sample_size + 1))[grown.leaf_size]
         return cls(grown.forest, grown.leaf_depth + remaining, sample_size)
 
+    def join(self, other: Self) -> Self:
+        if other.sample_size != self.sample_size:
+            raise ValueError(f"trees on {other.sample_size} rows each cannot join trees on {self.sample_size}")
+        return type(self)(self.forest.join(other.forest), np.append(self.path_lengths, other.path_lengths), self.sample_size)
+
     def score(self, X: Table, n_threads: int = 1) -> NDArray[np.float64]:
         """2^(-E[h] / c(m)) for each row, (n_rows,): near 1 for anomalies, and 0.5 or less for most others."""
         exponent = sum_leaves(self.forest, X, self._leaf_exponents, n_threads)

@@ -15,7 +15,7 @@ from streamforest.job import Job
 from streamforest.online.head import LEAST_LABELS, Head, Labelled
 from streamforest.online.window import Sample
 from streamforest.trees.forest import Forest
-from streamforest.trees.leaves import find_leaves
+from streamforest.trees.leaves import find_leaves, prepare
 from streamforest.trees.random_splits import grow_random_forest
 
 _FITTING_SHARE = 0.25  # Trees need few rows, while a threshold of one in a thousand needs many.
@@ -36,13 +36,14 @@ class Generation:
     @classmethod
     def build(cls, job: Job, window: Sample, labelled: Labelled | None) -> Self:
         """The same window and labels give the same generation."""
-        digest = hashlib.blake2b(window.hashes, digest_size=6)
-        digest.update(window.values)
-        digest.update(labelled.codes if labelled else b"")
+        digest = hashlib.blake2b(window.hashes.data, digest_size=6)
+        digest.update(window.values.data)
+        digest.update(labelled.codes.data if labelled else b"")
         seed = int(digest.hexdigest(), 16)
 
         fitting, reference = np.split(window.values, [int(window.size * _FITTING_SHARE)])  # Rows lie in hash order.
         detector = DepthModel.fit(fitting, 100, 256, seed)
+        prepare(detector.forest)  # Here, instead of on the scoring thread.
         calibration = Calibration.fit(detector.score(reference))
 
         embedding = head = None
@@ -50,7 +51,7 @@ class Generation:
             embedding = grow_random_forest(
                 fitting, n_trees=_EMBEDDING_TREES, sample_size=1_024, max_depth=_EMBEDDING_DEPTH, seed=seed + 1
             ).forest
-            find_leaves(embedding, reference)  # Builds the lookup tables here instead of on the scoring thread.
+            prepare(embedding)
             if labelled and len(labelled.codes) >= LEAST_LABELS:
                 head = Head.fit(labelled, find_leaves(embedding, labelled.X), seed + 2)
         return cls(digest.hexdigest(), detector, calibration, embedding, head)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from streamforest.heads.bags import Bags
 from streamforest.heads.ensemble import TreeEnsemble
 from streamforest.records.decode import Label
 from streamforest.trees.cart.rules import GrowthRules
@@ -32,9 +33,8 @@ class Head:
         features = _features(labelled.X, leaves)
         rules = GrowthRules(max_features=int(np.sqrt(features.shape[1])) + 1, max_depth=16)
         n_classes = max(2, len(labelled.classes))
-        ensemble = TreeEnsemble.fit(
-            features, labelled.codes, n_classes=n_classes, n_trees=_TREES, seed=seed, rules=rules
-        )
+        bags = Bags.bootstrap(*features.shape, n_members=_TREES, seed=seed)
+        ensemble = TreeEnsemble.fit(features, labelled.codes[:, None], (n_classes,), bags, rules)
         return cls(ensemble, labelled.classes, labelled.yes)
 
     def predict(self, X: NDArray[np.float64], leaves: NDArray[Any]) -> tuple[list[Label], NDArray[np.float64]]:

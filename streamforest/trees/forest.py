@@ -72,6 +72,14 @@ class Forest:
         derived: _Derived = self._derived[build]
         return derived
 
+    def take(self, first_tree: int, end_tree: int) -> "Forest":
+        starts = self.splits.tree_start[first_tree : end_tree + 1]
+        arrays = (array[starts[0] : starts[-1]] for array in self.splits[1:])
+        return Forest(Splits._make([starts - starts[0], *arrays]), self.n_features)
+
+    def join(self, other: "Forest") -> "Forest":
+        return Forest(join_splits([self.splits, other.splits]), self.n_features)
+
     def __reduce__(self) -> tuple[type["Forest"], tuple[Splits, int]]:
         return Forest, (self.splits, self.n_features)
 
@@ -98,6 +106,13 @@ def _is_sound(splits: Splits, n_features: int) -> bool:
             if right > split + 1:
                 subtree_end[split + 1] = right
     return True
+
+
+def find_leaf_depths(forest: Forest) -> NDArray[np.int64]:
+    """(n_leaves,): how many splits each leaf lies under."""
+    first, _, end = find_leaf_ranges(forest).T + forest.leaf_start[:-1].repeat(np.diff(forest.splits.tree_start))
+    size = forest.n_leaves + 1
+    return np.cumsum(np.bincount(first, minlength=size) - np.bincount(end, minlength=size))[:-1]
 
 
 def find_leaf_ranges(forest: Forest) -> NDArray[np.int64]:

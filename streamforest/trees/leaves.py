@@ -1,6 +1,7 @@
 """Finding the leaves that rows fall in, by the faster of two methods that agree exactly."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from streamforest.trees.threads import map_on_threads
 from streamforest.trees.walk import Walker
 
 Leaves = NDArray[np.unsignedinteger[Any]]
-_Visit = Callable[[Leaves, NDArray[Any]], None]  # Fills some rows' output from their (n_trees, n_rows) leaves.
+_Visit = Callable[[Leaves, NDArray[Any]], None]
 
 LEAST_SWEPT_ROWS = 48
 _CHUNK_ROWS = 2 * BLOCK_ROWS
@@ -25,20 +26,19 @@ _CHUNK_ITEMS = 1 << 21
 def find_leaves(forest: Forest, X: Table, n_threads: int = 1) -> Leaves:
     """Each row's leaf in each tree, as (n_rows, n_trees) of the smallest unsigned type that holds them."""
     found: Leaves = np.empty((X.shape[0], forest.n_trees), np.min_scalar_type(forest.most_leaves - 1))
-    _visit_chunks(forest, X, lambda leaves, out: np.copyto(out, leaves[:, : len(out)].T, "unsafe"), found, n_threads)
+    visit_chunks(forest, X, lambda leaves, out: np.copyto(out, leaves[:, : len(out)].T, "unsafe"), found, n_threads)
     return found
 
 
 def sum_leaves(forest: Forest, X: Table, leaf_values: NDArray[np.float64], n_threads: int = 1) -> NDArray[np.float64]:
-    """The sum over trees of each row's leaf values: (n_rows,) for (n_leaves,), or (n_rows, k) for (n_leaves, k).
+    """The sum over trees of each row's leaf value, (n_rows,) from (n_leaves,).
 
     Trees are always added in order, so a row's sum does not depend on the rows beside it.
     """
-    if len(leaf_values) != forest.n_leaves:
+    if leaf_values.shape != (forest.n_leaves,):
         raise ValueError(f"expected a value for each of {forest.n_leaves} leaves")
-    totals = np.zeros((X.shape[0], *leaf_values.shape[1:]))
-    add = _add_numbers if leaf_values.ndim == 1 else _add_vectors
-    _visit_chunks(forest, X, lambda leaves, out: add(forest.leaf_start, leaves, leaf_values, out), totals, n_threads)
+    totals = np.zeros(X.shape[0])
+    visit_chunks(forest, X, partial(_add_numbers, forest.leaf_start, leaf_values), totals, n_threads)
     return totals
 
 
@@ -49,7 +49,8 @@ def prepare(forest: Forest) -> None:
         forest.derive(Sweeper)
 
 
-def _visit_chunks(forest: Forest, X: Table, visit: _Visit, out: NDArray[Any], n_threads: int) -> None:
+def visit_chunks(forest: Forest, X: Table, visit: _Visit, out: NDArray[Any], n_threads: int) -> None:
+    """Call `visit` with the (n_trees, n_rows or more) leaves of each chunk of rows, and those rows of `out`."""
     if X.ndim != 2 or X.shape[1] != forest.n_features:
         raise ValueError(f"expected rows of {forest.n_features} features, got shape {X.shape}")
     n_rows = len(out)
@@ -69,14 +70,14 @@ def _visit_chunks(forest: Forest, X: Table, visit: _Visit, out: NDArray[Any], n_
 
 def _choose_method(forest: Forest, n_rows: int) -> Sweeper | Walker:
     """A sweep costs the same for a few rows as for a block, and ranks every feature, where a walk reads a few a tree."""
-    if n_rows >= LEAST_SWEPT_ROWS and forest.most_leaves <= MOST_LEAVES and forest.n_features <= 4 * forest.n_trees:
+    if n_rows >= LEAST_SWEPT_ROWS and forest.most_leaves <= MOST_LEAVES and forest.n_features <= 3 * forest.n_trees:
         return forest.derive(Sweeper)
     return forest.derive(Walker)
 
 
 @kernel
 def _add_numbers(
-    leaf_start: NDArray[np.int64], leaves: Leaves, values: NDArray[np.float64], totals: NDArray[np.float64]
+    leaf_start: NDArray[np.int64], values: NDArray[np.float64], leaves: Leaves, totals: NDArray[np.float64]
 ) -> None:
     """Four trees at a time, which spares most loads and stores of the totals."""
     n_grouped = len(leaves) // 4 * 4
@@ -91,12 +92,3 @@ def _add_numbers(
             totals[row] += values[leaf_start[tree] + leaves[tree, row]]
 
 
-@kernel
-def _add_vectors(
-    leaf_start: NDArray[np.int64], leaves: Leaves, values: NDArray[np.float64], totals: NDArray[np.float64]
-) -> None:
-    for tree in range(len(leaves)):
-        for row in range(len(totals)):
-            leaf = np.uint64(leaf_start[tree] + leaves[tree, row])
-            for column in range(totals.shape[1]):
-                totals[row, column] += values[leaf, column]

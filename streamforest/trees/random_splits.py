@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
 from streamforest.trees.forest import Forest, Splits, join_splits
-from streamforest.trees.sampling import RandomState, Rows, draw_below, draw_fraction, draw_samples, draw_seeds
+from streamforest.trees.sampling import RandomState, Rows, draw_below, draw_fraction, draw_samples, draw_seeds, draw_threshold, Draws
 from streamforest.trees.tables import FlatTable, Table, can_flatten_in_place, flatten, is_sparse, read_column, take_rows
 from streamforest.trees.threads import map_on_threads
 
-_LARGEST = float(np.finfo(np.float64).max)
 _ROWS_PER_TASK = 1 << 16  # Bounds the memory that samples take, and leaves small forests on one thread.
 
 
@@ -65,7 +64,7 @@ def grow_random_forest(
     whole = None if convert_samples_only else flatten(X)
 
     def grow(states: NDArray[np.uint64]) -> _Trees:
-        rows, sample_start = draw_samples(states, n_rows, sample_size, bootstrap, weights)
+        rows, sample_start = draw_samples(states, Draws(n_rows, sample_size, bootstrap, weights))
         if whole is None:
             sampled = flatten(take_rows(X, rows))
             return _grow_trees(sampled, np.arange(len(rows), dtype=np.uint32), sample_start, states, limits)
@@ -171,7 +170,7 @@ def _try_split(
         read_column(table, feature, rows, values)
         low, high, has_missing = _find_range(values, len(rows))
         if low < high or (low == high and has_missing):
-            threshold = _draw_threshold(state, low, high)
+            threshold = draw_threshold(state, low, high)
             missing_right = has_missing and (low == high or draw_fraction(state) < 0.5)
             n_left = _partition(rows, values, threshold, missing_right, workspace.right_rows)
             splits.feature[split], splits.threshold[split] = feature, threshold
@@ -192,14 +191,6 @@ def _find_range(values: NDArray[np.float64], count: int) -> tuple[float, float, 
         high = value if value > high else high
         has_missing |= value != value
     return low, high, has_missing
-
-
-@inline
-def _draw_threshold(state: RandomState, low: float, high: float) -> float:
-    """In [low, high), so that neither side is empty. `high - low` could overflow, so it is never formed."""
-    share = draw_fraction(state)
-    threshold = (1 - share) * max(low, -_LARGEST) + share * min(high, _LARGEST)
-    return threshold if low <= threshold < high else low
 
 
 @inline

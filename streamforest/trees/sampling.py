@@ -1,5 +1,7 @@
 """Random draws that depend only on a tree's own seed, so that threads and batches cannot change a forest."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,6 +9,7 @@ from streamforest.jit import inline, kernel
 
 Rows = NDArray[np.uint32]
 RandomState = NDArray[np.uint64]  # (1,), advanced in place.
+_LARGEST = float(np.finfo(np.float64).max)
 
 
 def draw_seeds(seed: int, first_tree: int, n_trees: int) -> NDArray[np.uint64]:
@@ -28,17 +31,65 @@ def draw_below(state: RandomState, limit: int) -> int:
     return int(draw_fraction(state) * limit)
 
 
-def draw_samples(
-    states: NDArray[np.uint64], n_rows: int, sample_size: int, bootstrap: bool, weights: NDArray[np.float64] | None
-) -> tuple[Rows, NDArray[np.int64]]:
-    """The distinct rows of each tree's sample, end to end, and where each sample starts: (n_trees + 1,)."""
-    if weights is None and not bootstrap:
-        rows = np.empty((len(states), sample_size), np.uint32)
-        _draw_distinct(states, n_rows, np.zeros(n_rows // 8 + 1, np.uint8), rows)
-        return rows.ravel(), np.arange(len(states) + 1) * sample_size
-    shares = None if weights is None else weights / weights.sum()
-    samples = [np.unique(np.random.default_rng(seed).choice(n_rows, sample_size, bootstrap, shares)) for seed in states]
+@inline
+def draw_threshold(state: RandomState, low: float, high: float) -> float:
+    """In [low, high), so that neither side is empty. `high - low` could overflow, so it is never formed."""
+    share = draw_fraction(state)
+    threshold = (1 - share) * max(low, -_LARGEST) + share * min(high, _LARGEST)
+    return threshold if low <= threshold < high else low
+
+
+class Draws(NamedTuple):
+    """How to sample from `n_items`. Without replacement, a sample stops at the items that have any chance."""
+
+    n_items: int
+    n_draws: int
+    replace: bool = False
+    chances: NDArray[np.float64] | None = None  # (n_items,), relative.
+
+
+def draw_samples(states: NDArray[np.uint64], draws: Draws) -> tuple[Rows, NDArray[np.int64]]:
+    """The distinct items of each tree's sample, end to end, and where each sample starts: (n_trees + 1,)."""
+    if draws.chances is None and not draws.replace:
+        rows = np.empty((len(states), min(draws.n_draws, draws.n_items)), np.uint32)
+        _draw_distinct(states, draws.n_items, np.zeros(draws.n_items // 8 + 1, np.uint8), rows)
+        return rows.ravel(), np.arange(len(states) + 1) * rows.shape[1]
+    samples = [np.flatnonzero(count_draws(state, draws)) for state in states[:, None]]
     return np.concatenate(samples).astype(np.uint32), np.cumsum([0, *map(len, samples)])
+
+
+def count_draws(states: NDArray[np.uint64], draws: Draws) -> NDArray[np.uint32]:
+    """How often each tree draws each item, as (n_trees, n_items)."""
+    n_items, n_draws, replace, chances = draws
+    counts = np.zeros((len(states), n_items), np.uint32)
+    if replace:
+        _count_with_replacement(states, n_draws, np.empty(0) if chances is None else np.cumsum(chances), counts)
+    elif n_draws >= (n_items if chances is None else np.count_nonzero(chances)):
+        counts[:] = True if chances is None else chances > 0
+    elif chances is None:
+        np.put_along_axis(counts, draw_samples(states, draws)[0].reshape(len(states), -1), 1, axis=1)
+    else:
+        for seed, row in zip(states, counts, strict=True):
+            row[np.random.default_rng(seed).choice(n_items, n_draws, False, chances / chances.sum())] = 1
+    return counts
+
+
+@kernel
+def _count_with_replacement(
+    states: NDArray[np.uint64], n_draws: int, cumulative: NDArray[np.float64], counts: NDArray[np.uint32]
+) -> None:
+    n_items = counts.shape[1]
+    for tree in range(len(states)):
+        state = states[tree : tree + 1]
+        for _ in range(n_draws):
+            if len(cumulative) == 0:
+                counts[tree, draw_below(state, n_items)] += 1
+                continue
+            item, span, point = 0, n_items, draw_fraction(state) * cumulative[-1]
+            while span > 1:
+                item += span // 2 * (cumulative[np.uint64(item + span // 2 - 1)] <= point)
+                span -= span // 2
+            counts[tree, item] += 1
 
 
 @kernel

@@ -21,6 +21,7 @@ LINE_WORDS = 8
 Line: TypeAlias = Any  # A cache line of bits, held in registers. `&`, `|` and `^` take two; `<<` and `>>` shift words.
 
 _WORDS = ir.VectorType(ir.IntType(64), LINE_WORDS)
+_HALVES = ir.VectorType(ir.IntType(32), 2 * LINE_WORDS)
 _FLOATS = ir.VectorType(ir.DoubleType(), LINE_WORDS)
 
 
@@ -48,7 +49,7 @@ def _locate(context: Any, builder: Any, signature: Any, arguments: Any, vector: 
 
 def _repeat(builder: Any, value: Any, vector: Any) -> Any:
     first = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LINE_WORDS)(None))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.count)(None))
 
 
 @intrinsic
@@ -74,14 +75,15 @@ def fill_line(_: Any, word: Any) -> Any:
 
 @intrinsic
 def count_below(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """How many of the eight float64 in a line of `array` are less than `value`: none, if that is NaN."""
+    """How many of the float64 or uint32 in a line of `array` are less than `value`: none, if that is NaN."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        line = builder.load(_locate(context, builder, signature, arguments, _FLOATS), align=1)
-        below = builder.fcmp_ordered("<", line, _repeat(builder, arguments[2], _FLOATS))
-        return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(LINE_WORDS)), ir.IntType(64)))
+        vector, compare = (_FLOATS, builder.fcmp_ordered) if array.dtype == types.float64 else (_HALVES, builder.icmp_unsigned)
+        line = builder.load(_locate(context, builder, signature, arguments, vector), align=1)
+        below = compare("<", line, _repeat(builder, arguments[2], vector))
+        return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(vector.count)), ir.IntType(64)))
 
-    return types.int64(array, index, types.float64), generate
+    return types.int64(array, index, array.dtype), generate
 
 
 def _define_operator(symbol: Callable[..., Any], instruction: str, right_type: Any) -> None:

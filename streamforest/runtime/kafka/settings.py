@@ -69,7 +69,7 @@ class Settings:
                 raise JobError(f"kafka.{name} {problem}")
         if not given.get("bootstrap_servers"):
             raise JobError("kafka.bootstrap_servers is required")
-        self._all = _DEFAULTS | given | {name: value for name, (value, _) in _FIXED.items()}
+        self._all: dict[str, Any] = _DEFAULTS | given | {name: value for name, (value, _) in _FIXED.items()}
         # Batches arrive at the producer compressed, so it need not look for codec packages of its own.
         self.codec = CODECS[self._all.pop("compression_type", None)]
         self.max_request_size: int = self._all["max_request_size"]

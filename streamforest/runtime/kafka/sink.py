@@ -51,7 +51,7 @@ class KafkaSink:
         self._output, self._dead = output, dead
 
     def send(self, results: Results, dead_letters: Sequence[DeadLetter]) -> KafkaReceipt:
-        batches = []
+        batches: list[tuple[TopicPartition, RecordBatch]] = []
         if len(results.partitions):
             batches += self._batches(self._output, results.partitions, Records.of(results.keys, results.values))
         if dead_letters:

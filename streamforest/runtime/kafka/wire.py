@@ -7,7 +7,7 @@ an unused byte, its timestamp and offset as deltas, its key, its value and its h
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.jit import inline
+from streamforest.jit import as_int, inline
 
 Bytes = NDArray[np.uint8]
 
@@ -26,8 +26,8 @@ def as_array(data: bytes | bytearray) -> Bytes:
 
 @inline
 def byte_at(data: Bytes, position: int) -> int:
-    """An unsigned index spares the test for a negative one, and a signed result keeps sums from turning to floats."""
-    return np.int64(data[np.uint64(position)])  # type: ignore[return-value]
+    """An unsigned index spares the test for a negative one."""
+    return as_int(data[np.uint64(position)])
 
 
 @inline

@@ -1,0 +1,94 @@
+"""Rows as the leaves that they reach in random trees."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array, csr_matrix
+from sklearn import get_config
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
+
+from streamforest.estimator import Constraints, TreeEstimator, check_weights, resolve_size
+from streamforest.trees.forest import Forest
+from streamforest.trees.leaves import Leaves, find_leaves
+from streamforest.trees.random_splits import grow_random_forest
+from streamforest.trees.tables import Table
+
+
+class RandomTreesEmbedding(TransformerMixin, TreeEstimator):  # type: ignore[misc]
+    """An unsupervised, sparse embedding in which near rows share leaves. Takes scikit-learn's parameters.
+
+    >>> X = np.random.default_rng(0).standard_normal((1_000, 3))
+    >>> embedding = RandomTreesEmbedding(10, random_state=0).fit(X)
+    >>> embedding.apply(X).shape, embedding.transform(X).nnz
+    ((1000, 10), 10000)
+    """
+
+    _model: Forest
+    _parameter_constraints: ClassVar[Constraints] = TreeEstimator._parameter_constraints | {"sparse_output": ["boolean"]}
+    _unsupported: ClassVar[dict[str, Any]] = {
+        "min_weight_fraction_leaf": 0.0,
+        "max_leaf_nodes": None,
+        "min_impurity_decrease": 0.0,
+    }
+    _stored = (*TreeEstimator._stored, "_model")
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        max_depth: int | None = 5,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_leaf_nodes: None = None,
+        min_impurity_decrease: float = 0.0,
+        sparse_output: bool = True,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+    ) -> None:
+        self._set_parameters(locals())
+
+    def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """X is (n_rows, n_features). Rows of zero weight are left out; other weights make no difference."""
+        X = self._check_training(X)
+        if (weights := check_weights(sample_weight, X)) is not None:
+            X = X[weights > 0]
+        if trees := self._new_members(self._model.n_trees if self._is_warm() else 0):
+            forest = grow_random_forest(
+                X,
+                n_trees=len(trees),
+                sample_size=X.shape[0],
+                max_depth=self.max_depth,
+                seed=self._draw_seed(),
+                min_samples_split=resolve_size(self.min_samples_split, X.shape[0], round_up=True),
+                min_samples_leaf=resolve_size(self.min_samples_leaf, X.shape[0], round_up=True),
+                first_tree=trees.start,
+                n_threads=self._count_threads(),
+            ).forest
+            self._model = self._model.join(forest) if trees.start else forest
+        return self
+
+    def apply(self, X: Table) -> Leaves:
+        """(n_rows, n_estimators): the leaf in each tree, counted from its left, in the smallest unsigned type."""
+        rows = self._check_rows(X)
+        return find_leaves(self._model, rows, self._count_threads())
+
+    def transform(self, X: Table) -> Any:
+        """(n_rows, n_leaves of all trees), with a one at each leaf reached."""
+        leaves, forest = self.apply(X), self._model
+        index_type = np.int32 if max(leaves.size, forest.n_leaves) < 2**31 else np.int64
+        columns = np.add(leaves, forest.leaf_start[:-1].astype(index_type), dtype=index_type, casting="unsafe").ravel()
+        row_start = np.arange(0, leaves.size + 1, forest.n_trees, index_type)
+        kind = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
+        one_hot = kind((np.ones(leaves.size), columns, row_start), (len(leaves), forest.n_leaves))
+        return one_hot if self.sparse_output else one_hot.toarray()
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
+        check_is_fitted(self)
+        _check_feature_names_in(self, input_features, generate_names=False)
+        sizes = enumerate(np.diff(self._model.leaf_start))
+        return np.array([f"randomtreesembedding_{tree}_{leaf}" for tree, size in sizes for leaf in range(size)], object)

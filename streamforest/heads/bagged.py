@@ -1,0 +1,144 @@
+"""What forests and bagging share: drawing bags, fitting members, and judging them on the rows that they left out."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+from warnings import warn
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from streamforest.estimator import check_weights, resolve_size
+from streamforest.heads.bags import Bags
+from streamforest.heads.ensemble import TreeEnsemble
+from streamforest.heads.foreign import ForeignEnsemble
+from streamforest.heads.importance import measure_permutation_losses
+from streamforest.heads.leaf_values import Floats
+from streamforest.heads.tasks import Supervised
+from streamforest.heads.trees import DecisionTree
+from streamforest.trees.cart.rules import EXACT
+from streamforest.trees.sampling import Draws
+from streamforest.trees.tables import Table, is_sparse
+
+
+class Bagged(Supervised):
+    """Subclasses give `_make_member`, an unfitted estimator to copy, and `_draw_features`."""
+
+    _model: TreeEnsemble | ForeignEnsemble
+    _bags: list[Bags]  # One for each warm start.
+    _best_thresholds = EXACT
+
+    def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """X is (n_rows, n_features), and y is (n_rows,) or (n_rows, n_outputs).
+
+        Where rows are drawn, weights are their relative chances, as in scikit-learn.
+        """
+        X, targets = self._check_training(X, y, multi_output=self.__sklearn_tags__().target_tags.multi_output)
+        if targets.shape[1:] == (1,):
+            targets = column_or_1d(targets, warn=True)
+        targets = targets.reshape(X.shape[0], -1)
+        if self.oob_score and not self.bootstrap and self.max_samples is None:
+            raise ValueError("Out of bag estimation needs bootstrap=True, or else no row is left out")
+        self._learn_targets(targets)
+        if members := self._new_members(len(self._model) if self._is_warm() else 0):
+            model, bags = self._fit_members(X, targets, check_weights(sample_weight, X), members)
+            self._model = type(model).join([self._model, model]) if members.start else model
+            self._bags = [*self._bags, bags] if members.start else [bags]
+        for name in ("oob_score_", self._out_of_bag_name, "_trees"):
+            self.__dict__.pop(name, None)
+        if self.oob_score:
+            self._judge_out_of_bag(X, targets)
+        return self
+
+    def oob_importances(self, X: Table, y: ArrayLike) -> Floats:
+        """(n_features,): how much a member's error on the rows that it left out grows when a feature is shuffled.
+
+        X and y are the training data. The error is the share misclassified, or the mean squared error. Unlike
+        `feature_importances_`, this does not favour features with many values.
+        """
+        check_is_fitted(self)
+        X, targets = validate_data(self, X, y, reset=False, multi_output=True, **self._table_rules)
+        targets, X = targets.reshape(X.shape[0], -1), X.tocsr() if is_sparse(X) else X
+        random, total, n_members = np.random.default_rng(self._bags[0].seed), np.zeros(X.shape[1]), 0
+        for member, rows in self._leave_out(X.shape[0]):
+            total += measure_permutation_losses(member, X[rows], targets[rows], self._measure_loss, random)
+            n_members += 1
+        if not n_members:
+            raise ValueError("no row is out of bag: fit with bootstrap=True")
+        return total / n_members
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """(n_features,): shares of the fall in impurity."""
+        check_is_fitted(self)
+        if isinstance(self._model, ForeignEnsemble):
+            raise AttributeError("only trees have importances by impurity: use oob_importances")
+        return self._model.measure_importances()
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The members. Our trees among them take all the columns of X, and give the ensemble's classes."""
+        if isinstance(self._model, ForeignEnsemble):
+            return self._model.estimators
+        if "_trees" not in self.__dict__:
+            shared = {name: vars(self)[name] for name in ("n_features_in_", "n_outputs_", "classes_") if name in vars(self)}
+            self._trees = [clone(self._make_member()) for _ in range(len(self._model))]
+            for index, tree in enumerate(self._trees):
+                vars(tree).update(shared, _model=self._model.member(index))
+        return self._trees
+
+    @property
+    def estimators_samples_(self) -> list[NDArray[np.intp]]:
+        """The rows that each member drew, with repeats."""
+        return [np.arange(len(counts)).repeat(counts) for bags in self._bags for counts in bags.count_rows()]
+
+    def _fit_members(self, X: Table, y: NDArray[Any], weights: Floats | None, members: range) -> tuple[Any, Bags]:
+        member, n_rows, n_threads = self._make_member(), X.shape[0], self._count_threads()
+        class_weight = getattr(self, "class_weight", None)
+        if class_weight is not None and (class_weight != "balanced_subsample" or not self.bootstrap):
+            weights = self._weigh_classes("balanced" if isinstance(class_weight, str) else class_weight, y, weights)
+        n_draws = resolve_size(self.max_samples or n_rows, n_rows if weights is None else weights.sum())
+        if n_draws > n_rows and not self.bootstrap:
+            raise ValueError(f"max_samples asks for {n_draws} of {n_rows} rows, without replacement")
+        rows = Draws(n_rows, n_draws, bool(self.bootstrap), weights)
+        bags = Bags(self._draw_seed(), members, rows, self._draw_features(X.shape[1]))
+        codes, n_classes = self._encode(y), self._count_classes()
+        if not isinstance(member, DecisionTree):
+            return ForeignEnsemble.fit(member, X, codes, sum(n_classes), bags, n_threads), bags
+
+        member._check_parameters()
+        rules = member._make_rules(n_rows, bags.features.n_draws)
+        rules = rules._replace(thresholds=self._best_thresholds) if rules.thresholds == EXACT else rules
+        weights = None if self.bootstrap or n_draws < n_rows else weights  # Unless they were used as chances.
+        if getattr(member, "class_weight", None) is not None:
+            weights = self._weigh_classes(member.class_weight, y, weights)
+        balance = class_weight == "balanced_subsample" and self.bootstrap
+        return TreeEnsemble.fit(X, codes, n_classes, bags, rules, weights=weights, balance=balance, n_threads=n_threads), bags
+
+    def _leave_out(self, n_rows: int) -> Iterator[tuple[Any, NDArray[np.intp]]]:
+        """Each member that left any rows out, with those rows."""
+        for bags in self._bags:
+            if bags.rows.n_items != n_rows:
+                raise ValueError(f"out-of-bag figures need the {bags.rows.n_items} training rows, but got {n_rows}")
+            for bag in bags.split(1):
+                if len(rows := np.flatnonzero(bag.count_rows()[0] == 0)):
+                    yield self._model.member(bag.members.start), rows
+
+    def _judge_out_of_bag(self, X: Table, y: NDArray[Any]) -> None:
+        totals, counts = np.zeros((len(y), sum(self._count_classes()) or y.shape[1])), np.zeros((len(y), 1))
+        X = X.tocsr() if is_sparse(X) else X
+        for member, rows in self._leave_out(len(y)):
+            totals[rows] += member.predict(X[rows], self._count_threads(), self._votes)
+            counts[rows] += 1
+        columns, judged = totals / np.where(counts, counts, np.nan), counts[:, 0] > 0
+        if not judged.all():
+            warn("Some rows were in every bag, so their out-of-bag predictions are NaN: use more estimators", stacklevel=3)
+        setattr(self, self._out_of_bag_name, self._present(columns))
+        if not judged.any():
+            self.oob_score_ = np.nan
+        elif callable(self.oob_score):
+            answers = self._answer(columns[judged])
+            self.oob_score_ = self.oob_score(y[judged].reshape(answers.shape), answers)
+        else:
+            self.oob_score_ = self._measure_score(y[judged], columns[judged])

@@ -1,0 +1,126 @@
+"""Bagged supervised trees, without an estimator's parameters and input checks. One tree is an ensemble of one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamforest.errors import ModelError
+from streamforest.heads.bags import Bags
+from streamforest.heads.leaf_values import Floats, LeafValues
+from streamforest.trees.cart.growth import Samples, grow_trees
+from streamforest.trees.cart.pruning import prune
+from streamforest.trees.cart.ranks import rank_table
+from streamforest.trees.cart.rules import GrowthRules
+from streamforest.trees.cart.workspace import Targets
+from streamforest.trees.forest import Forest, join_splits
+from streamforest.trees.tables import Table
+from streamforest.trees.threads import map_on_threads
+
+_ITEMS_PER_TASK = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class TreeEnsemble:
+    forest: Forest
+    values: LeafValues
+    decrease: Floats  # (n_splits,): each split's fall in impurity.
+
+    def __post_init__(self) -> None:
+        if len(self.values) != self.forest.n_leaves or self.decrease.shape != self.forest.splits.feature.shape:
+            raise ModelError("an ensemble needs values for each leaf, and a decrease for each split")
+
+    @classmethod
+    def fit(
+        cls,
+        X: Table,
+        y: NDArray[Any],
+        n_classes: Sequence[int],
+        bags: Bags,
+        rules: GrowthRules,
+        *,
+        weights: Floats | None = None,
+        balance: bool = False,
+        n_threads: int = 1,
+    ) -> Self:
+        """`y` is (n_rows, n_outputs): finite numbers if `n_classes` is empty, and otherwise each output's class.
+
+        `weights` multiply the draws. With `balance`, the classes in each bag are given equal weight.
+        """
+        if (bags.rows.n_items, bags.features.n_items) != X.shape or y.ndim != 2 or len(y) != X.shape[0]:
+            raise ValueError("X, y and the bags differ in shape")
+        if not np.isfinite(y).all() or (n_classes and not ((y >= 0) & (y < n_classes)).all()):
+            raise ValueError("y must hold finite numbers, or the numbers of classes")
+        table, rules = rank_table(X), rules.normalise()
+        outcomes = np.array(y + np.cumsum([0, *n_classes[:-1]]), np.float64, order="C")
+        targets = _as_targets(outcomes, sum(n_classes), rules.entropy)
+
+        def grow(part: Bags) -> Self:
+            samples = _draw_samples(part, weights, y if balance else None)
+            features = np.where(part.count_features(), np.arange(X.shape[1]), -1)
+            grown = prune(grow_trees(table, targets, samples, features, part.fitting_seeds(), rules), X.shape[1], rules)
+            values = LeafValues.of(samples, grown.leaf_end, outcomes, sum(n_classes))
+            return cls(Forest(grown.splits, X.shape[1]), values, grown.decrease.copy())
+
+        trees_per_task = max(1, min(_ITEMS_PER_TASK // max(X.shape), -(-len(bags.members) // n_threads)))
+        return cls.join(map_on_threads(grow, bags.split(trees_per_task), n_threads))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        forest = Forest(join_splits([part.forest.splits for part in parts]), parts[0].forest.n_features)
+        return cls(forest, LeafValues.join([part.values for part in parts]), np.hstack([part.decrease for part in parts]))
+
+    def __len__(self) -> int:
+        return self.forest.n_trees
+
+    def member(self, tree: int) -> Self:
+        leaves, splits = self.forest.leaf_start[tree : tree + 2], self.forest.splits.tree_start[tree : tree + 2]
+        return type(self)(self.forest.take(tree, tree + 1), self.values.take(*leaves), self.decrease[slice(*splits)])
+
+    def predict(self, X: Table, n_threads: int = 1, vote: bool = False) -> Floats:
+        """(n_rows, n_columns): the trees' mean target or class shares, or with `vote`, the shares of their votes."""
+        return (self._votes if vote else self.values).sum(self.forest, X, n_threads) / len(self)
+
+    def used_features(self) -> NDArray[Any]:
+        return np.unique(self.forest.splits.feature)
+
+    def measure_importances(self) -> Floats:
+        """(n_features,): each feature's share of the fall in impurity, with every tree counting the same."""
+        splits = self.forest.splits
+        tree = np.arange(len(self)).repeat(np.diff(splits.tree_start))
+        totals = np.bincount(tree, self.decrease)[tree]
+        importances = np.bincount(splits.feature, self.decrease / np.where(totals, totals, 1), self.forest.n_features)
+        shares: Floats = importances / (importances.sum() or 1.0)
+        return shares
+
+    @cached_property
+    def _votes(self) -> LeafValues:
+        return self.values.as_votes()
+
+
+def _as_targets(y: Floats, n_classes: int, entropy: bool) -> Targets:
+    n_outputs = y.shape[1]
+    if n_classes == 2 and n_outputs == 1 and not entropy:
+        return Targets(y, 0, 2.0)  # As for any node of two classes, but without counting them at each.
+    if n_classes:
+        return Targets(y, n_classes, 1 / n_outputs)
+    exponent = int(np.frexp(np.abs(y).max())[1])  # Scaled to about one, so that squares neither vanish nor overflow.
+    return Targets(np.ldexp(y, -exponent), 0, 4.0 ** min(max(exponent, -400), 400) / n_outputs)
+
+
+def _draw_samples(bags: Bags, weights: Floats | None, balanced_classes: NDArray[Any] | None) -> Samples:
+    drawn = bags.count_rows() * (1.0 if weights is None else weights / weights.max())
+    for classes in () if balanced_classes is None else balanced_classes.T:
+        for bag in drawn:
+            totals = np.bincount(classes, bag)
+            bag /= np.where(totals, totals, 1)[classes]
+    places = np.flatnonzero(drawn > 0)
+    start = np.searchsorted(places, np.arange(len(drawn) + 1) * drawn.shape[1])
+    if not np.diff(start).all():
+        raise ValueError("a bag drew only rows of zero weight")
+    return Samples(start, places.astype(np.uint32) % np.uint32(drawn.shape[1]), drawn.ravel()[places])

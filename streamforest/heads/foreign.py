@@ -1,0 +1,80 @@
+"""Bagged copies of any scikit-learn estimator, behind the same methods as our own trees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from streamforest.heads.bags import Bags
+from streamforest.heads.leaf_values import Floats
+from streamforest.trees.tables import Table
+from streamforest.trees.threads import map_on_threads
+
+
+@dataclass(frozen=True, eq=False)
+class ForeignEnsemble:
+    estimators: list[Any]
+    features: list[NDArray[np.intp]]
+    n_classes: int  # 0 for numbers.
+
+    @classmethod
+    def fit(cls, estimator: Any, X: Table, y: NDArray[Any], n_classes: int, bags: Bags, n_threads: int) -> Self:
+        """`y` is (n_rows, n_outputs), as for `TreeEnsemble.fit`."""
+        y = y[:, 0] if y.shape[1] == 1 else y
+
+        def fit_one(bag: Bags) -> Self:
+            member, counts = clone(estimator), bag.count_rows()[0]
+            names = [name for name in sorted(member.get_params()) if name.rpartition("__")[2] == "random_state"]
+            seeds = np.random.default_rng(bag.fitting_seeds()).integers(2**31, size=len(names))
+            member.set_params(**dict(zip(names, seeds.tolist(), strict=True)))
+            features = np.arange(X.shape[1]).repeat(bag.count_features()[0])
+            if has_fit_parameter(member, "sample_weight"):  # Then a bag that lacks a rare class can still be fitted.
+                member.fit(_columns(X, features), y, sample_weight=counts.astype(np.float64))
+            else:
+                rows = np.arange(len(y)).repeat(counts)
+                np.random.default_rng(bag.fitting_seeds()).shuffle(rows)
+                member.fit(_columns(X[rows], features), y[rows])
+            return cls([member], [features], n_classes)
+
+        return cls.join(map_on_threads(fit_one, bags.split(1), n_threads))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        estimators = [estimator for part in parts for estimator in part.estimators]
+        return cls(estimators, [features for part in parts for features in part.features], parts[0].n_classes)
+
+    def __len__(self) -> int:
+        return len(self.estimators)
+
+    def member(self, index: int) -> Self:
+        return type(self)([self.estimators[index]], [self.features[index]], self.n_classes)
+
+    def used_features(self) -> NDArray[Any]:
+        return np.unique(np.concatenate(self.features))
+
+    def predict(self, X: Table, n_threads: int = 1, vote: bool = False) -> Floats:
+        total: Any = 0
+        for first in range(0, len(self), n_threads):  # A few at a time, which bounds memory and fixes the sum's order.
+            members = range(len(self))[first : first + n_threads]
+            total = sum(map_on_threads(lambda index: self._predict_one(index, X, vote), members, n_threads), total)
+        mean: Floats = total / len(self)
+        return mean
+
+    def _predict_one(self, index: int, X: Table, vote: bool) -> Floats:
+        estimator, X = self.estimators[index], _columns(X, self.features[index])
+        if not self.n_classes:
+            return np.asarray(estimator.predict(X), np.float64).reshape(X.shape[0], -1)
+        shares = np.zeros((X.shape[0], self.n_classes))
+        if vote or not hasattr(estimator, "predict_proba"):
+            shares[np.arange(len(shares)), estimator.predict(X)] = 1
+        else:
+            shares[:, estimator.classes_] = estimator.predict_proba(X)
+        return shares
+
+
+def _columns(X: Table, features: NDArray[np.intp]) -> Table:
+    return X if np.array_equal(features, np.arange(X.shape[1])) else X[:, features]

@@ -1,0 +1,165 @@
+"""Random forests (Breiman, 2001) and extra trees (Geurts, Ernst and Wehenkel, 2006).
+
+scikit-learn reads an estimator's parameters from its constructor, so each class spells them out.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamforest.heads.bagged import Bagged
+from streamforest.heads.ensemble import TreeEnsemble
+from streamforest.heads.tasks import Classifier, Regressor
+from streamforest.heads.trees import DecisionTreeClassifier, DecisionTreeRegressor
+from streamforest.trees.cart.rules import ZOOMED
+from streamforest.trees.leaves import find_leaves
+from streamforest.trees.sampling import Draws
+from streamforest.trees.tables import Table
+
+
+class SupervisedForest(Bagged):
+    _model: TreeEnsemble
+    _best_thresholds = ZOOMED
+    _splitter = "best"
+
+    def apply(self, X: Table) -> NDArray[np.intp]:
+        """(n_rows, n_estimators): the leaf in each tree, counted from its left."""
+        rows = self._check_rows(X)
+        return find_leaves(self._model.forest, rows, self._count_threads()).astype(np.intp)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.max_samples is not None and not self.bootstrap:
+            raise ValueError("max_samples needs bootstrap=True")
+
+    def _make_member(self) -> Any:
+        kind = DecisionTreeClassifier if isinstance(self, Classifier) else DecisionTreeRegressor
+        shared = vars(kind()).keys() - {"splitter", "class_weight", "random_state"}
+        return kind(splitter=self._splitter, **{name: getattr(self, name) for name in shared})
+
+    def _draw_features(self, n_features: int) -> Draws:
+        return Draws(n_features, n_features)
+
+
+class RandomForestClassifier(Classifier, SupervisedForest):
+    """Bagged trees that take the best split among `max_features` random features. Takes scikit-learn's parameters.
+
+    >>> X = np.random.default_rng(0).standard_normal((1_000, 3))
+    >>> RandomForestClassifier(oob_score=True, random_state=0).fit(X, X[:, 0] > 1).oob_score_ > 0.99
+    True
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: Any = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        class_weight: Any = None,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: None = None,
+    ) -> None:
+        self._set_parameters(locals())
+
+
+class RandomForestRegressor(Regressor, SupervisedForest):
+    """Bagged trees that take the best split among `max_features` random features. Takes scikit-learn's parameters."""
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: Any = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: None = None,
+    ) -> None:
+        self._set_parameters(locals())
+
+
+class ExtraTreesClassifier(Classifier, SupervisedForest):
+    """Trees that try one random threshold in each of `max_features` features. Takes scikit-learn's parameters."""
+
+    _splitter = "random"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = False,
+        oob_score: Any = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        class_weight: Any = None,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: None = None,
+    ) -> None:
+        self._set_parameters(locals())
+
+
+class ExtraTreesRegressor(Regressor, SupervisedForest):
+    """Trees that try one random threshold in each of `max_features` features. Takes scikit-learn's parameters."""
+
+    _splitter = "random"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = False,
+        oob_score: Any = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: None = None,
+    ) -> None:
+        self._set_parameters(locals())

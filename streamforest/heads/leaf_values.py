@@ -1,0 +1,129 @@
+"""What leaves predict: class shares or mean targets. Most leaves hold one class, so only what is not zero is kept."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamforest.errors import ModelError
+from streamforest.jit import kernel
+from streamforest.trees.cart.growth import Samples
+from streamforest.trees.forest import Forest
+from streamforest.trees.leaves import Leaves, sum_leaves, visit_chunks
+from streamforest.trees.tables import Table
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.uint32]
+_MOST_COLUMNS = 1 << 24
+
+
+@dataclass(frozen=True, eq=False)
+class LeafValues:
+    """A sparse (n_leaves, n_columns) matrix, by row. Every leaf has an entry."""
+
+    start: Indices  # (n_leaves + 1,)
+    column: Indices
+    value: Floats
+    n_columns: int
+
+    def __post_init__(self) -> None:
+        for name, dtype in {"start": np.uint32, "column": np.uint32, "value": np.float64}.items():
+            array = np.array(getattr(self, name), dtype).ravel()
+            array.flags.writeable = False
+            object.__setattr__(self, name, array)
+        start = self.start
+        if not (
+            len(start) > 1
+            and start[0] == 0
+            and start[-1] == len(self.column) == len(self.value)
+            and (start[:-1] < start[1:]).all()
+            and self.column.max() < self.n_columns <= _MOST_COLUMNS
+        ):
+            raise ModelError("the leaves' values do not form a matrix")
+
+    @classmethod
+    def of(cls, samples: Samples, leaf_end: NDArray[np.int64], y: Floats, n_classes: int) -> Self:
+        """From samples sorted by leaf. `y` is as in `Targets`."""
+        room = y.shape[1] * (len(samples.rows) if n_classes else len(leaf_end))
+        start, column, value = np.zeros(len(leaf_end) + 1, np.uint32), np.empty(room, np.uint32), np.empty(room)
+        _summarise(samples, leaf_end, y, np.full(n_classes, -1), start, column, value)
+        return cls(start, column[: start[-1]], value[: start[-1]], n_classes or y.shape[1])
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        start = np.cumsum(np.concatenate([[0], *(np.diff(part.start) for part in parts)]))
+        columns, values = [part.column for part in parts], [part.value for part in parts]
+        return cls(start, np.concatenate(columns), np.concatenate(values), parts[0].n_columns)
+
+    def __len__(self) -> int:
+        return len(self.start) - 1
+
+    def take(self, first_leaf: int, end_leaf: int) -> Self:
+        start = self.start[first_leaf : end_leaf + 1]
+        entries = slice(start[0], start[-1])
+        return type(self)(start - start[0], self.column[entries], self.value[entries], self.n_columns)
+
+    def as_votes(self) -> Self:
+        """One for each leaf's likeliest class, or the first of those that tie."""
+        order = np.lexsort((self.column, -self.value, np.arange(len(self)).repeat(np.diff(self.start))))
+        winners = self.column[order[self.start[:-1]]]
+        return type(self)(np.arange(len(self) + 1, dtype=np.uint32), winners, np.ones(len(self)), self.n_columns)
+
+    def sum(self, forest: Forest, X: Table, n_threads: int) -> Floats:
+        """(n_rows, n_columns): the sum over the leaves that each row reaches."""
+        if len(self) != forest.n_leaves:
+            raise ValueError(f"expected values for {forest.n_leaves} leaves")
+        if self.n_columns == 1:
+            return sum_leaves(forest, X, self.value, n_threads)[:, None]
+        totals = np.zeros((X.shape[0], self.n_columns))
+        visit_chunks(forest, X, partial(_add, forest.leaf_start, self.start, self.column, self.value), totals, n_threads)
+        return totals
+
+
+@kernel
+def _summarise(
+    samples: Samples,
+    leaf_end: NDArray[np.int64],
+    y: Floats,
+    class_entry: NDArray[np.int64],
+    start: Indices,
+    column: Indices,
+    value: Floats,
+) -> None:
+    first = n_entries = 0
+    for leaf in range(len(leaf_end)):
+        first_entry, weight = n_entries, 0.0
+        for index in range(first, leaf_end[leaf]):
+            weight += samples.weights[index]
+        for output in range(y.shape[1]):
+            if len(class_entry) == 0:  # Measured from the first row, so that equal targets give exactly their value.
+                base, shift = y[samples.rows[first], output], 0.0
+                for index in range(first, leaf_end[leaf]):
+                    shift += samples.weights[index] / weight * (y[samples.rows[index], output] - base)
+                column[n_entries], value[n_entries], n_entries = output, base + shift, n_entries + 1
+                continue
+            for index in range(first, leaf_end[leaf]):
+                code = int(y[samples.rows[index], output])
+                if class_entry[code] < first_entry:
+                    class_entry[code], column[n_entries], value[n_entries] = n_entries, code, 0
+                    n_entries += 1
+                value[class_entry[code]] += samples.weights[index]
+        for entry in range(first_entry, n_entries if len(class_entry) else 0):
+            value[entry] /= weight
+        first, start[leaf + 1] = leaf_end[leaf], n_entries
+
+
+@kernel
+def _add(leaf_start: NDArray[np.int64], start: Indices, column: Indices, value: Floats, leaves: Leaves, totals: Floats) -> None:
+    for tree in range(len(leaves)):
+        firsts, ends = start[leaf_start[tree] :], start[leaf_start[tree] + 1 :]
+        for row in range(len(totals)):
+            entry, end = np.uint64(firsts[leaves[tree, row]]), ends[leaves[tree, row]]
+            while True:
+                totals[row, column[entry]] += value[entry]
+                entry += np.uint64(1)
+                if entry == end:
+                    break

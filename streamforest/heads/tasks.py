@@ -1,0 +1,162 @@
+"""What makes a supervised estimator a classifier or a regressor: how targets become columns, and columns answers."""
+
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import assert_all_finite
+
+from streamforest.estimator import COUNT, SHARE, Constraints, TreeEstimator
+from streamforest.heads.leaf_values import Floats
+from streamforest.trees.tables import Table
+
+
+class Supervised(TreeEstimator):
+    """`_model.predict` gives a column for each class of each output, or for each numeric output."""
+
+    _parameter_constraints: ClassVar[Constraints] = TreeEstimator._parameter_constraints | {
+        "max_features": [COUNT, SHARE, StrOptions({"sqrt", "log2"}), None],
+        "min_weight_fraction_leaf": [Interval(Real, 0, 0.5, closed="both")],
+        "max_leaf_nodes": [Interval(COUNT.type, 2, None, closed="left"), None],
+        "min_impurity_decrease": [Interval(Real, 0, None, closed="left")],
+        "ccp_alpha": [Interval(Real, 0, None, closed="left")],
+        "splitter": [StrOptions({"best", "random"})],
+        "max_samples": [COUNT, Interval(SHARE.type, 0, None, closed="neither"), None],
+        "bootstrap_features": ["boolean"],
+        "oob_score": ["boolean", callable],
+    }
+    _unsupported: ClassVar[dict[str, Any]] = {"monotonic_cst": None}
+    _stored = (
+        *TreeEstimator._stored,
+        *("_model", "_bags", "n_outputs_", "classes_", "oob_score_", "oob_decision_function_", "oob_prediction_"),
+    )
+
+    def _predict_columns(self, X: Table) -> Floats:
+        rows = self._check_rows(X)
+        columns: Floats = self._model.predict(rows, self._count_threads(), self._votes)
+        return columns
+
+    @property
+    def _votes(self) -> bool:
+        return getattr(self, "voting", None) == "hard"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
+    _parameter_constraints: ClassVar[Constraints] = Supervised._parameter_constraints | {
+        "criterion": [StrOptions({"gini", "entropy", "log_loss"})],
+        "class_weight": [StrOptions({"balanced", "balanced_subsample"}), dict, list, None],
+        "voting": [StrOptions({"soft", "hard"})],
+    }
+    _out_of_bag_name = "oob_decision_function_"
+
+    def predict(self, X: Table) -> NDArray[Any]:
+        """(n_rows,), or (n_rows, n_outputs)."""
+        return self._answer(self._predict_columns(X))
+
+    def predict_proba(self, X: Table) -> Any:
+        """(n_rows, n_classes) in the order of `classes_`, or a list of those for several outputs."""
+        return self._present(self._predict_columns(X))
+
+    def predict_log_proba(self, X: Table) -> Any:
+        with np.errstate(divide="ignore"):
+            return self._present(np.log(self._predict_columns(X)))
+
+    @property
+    def n_classes_(self) -> Any:
+        return len(self.classes_) if self.n_outputs_ == 1 else self._count_classes()
+
+    def _learn_targets(self, y: NDArray[Any]) -> None:
+        check_classification_targets(y)
+        classes = [np.unique(column) for column in y.T]
+        if not self._is_warm():
+            self.n_outputs_, self.classes_ = len(classes), classes if len(classes) > 1 else classes[0]
+
+    def _encode(self, y: NDArray[Any]) -> NDArray[Any]:
+        codes = np.empty(y.shape, np.intp)
+        for classes, column, out in zip(self._list_classes(), y.T, codes.T, strict=True):
+            out[:] = np.searchsorted(classes, column).clip(max=len(classes) - 1)
+            if (classes[out] != column).any():
+                raise ValueError("y has a class that the estimator was not fitted with")
+        return codes
+
+    def _weigh_classes(self, class_weight: Any, y: NDArray[Any], weights: Floats | None) -> Floats | None:
+        if class_weight is None:
+            return weights
+        product: Floats = compute_sample_weight(class_weight, y) * (1 if weights is None else weights)
+        if not (np.isfinite(product).all() and product.min() >= 0 and product.any()):
+            raise ValueError("class_weight must be finite, not negative, and leave some row a weight")
+        return product
+
+    def _list_classes(self) -> list[Any]:
+        return [self.classes_] if self.n_outputs_ == 1 else list(self.classes_)
+
+    def _count_classes(self) -> list[int]:
+        return [len(classes) for classes in self._list_classes()]
+
+    def _present(self, columns: Floats) -> Any:
+        return columns if self.n_outputs_ == 1 else np.split(columns, np.cumsum(self._count_classes())[:-1], axis=1)
+
+    def _answer(self, columns: Floats) -> NDArray[Any]:
+        if self.n_outputs_ == 1:
+            return np.take(self._list_classes()[0], columns.argmax(axis=1))
+        outputs = zip(self.classes_, self._present(columns), strict=True)
+        return np.column_stack([classes[shares.argmax(axis=1)] for classes, shares in outputs])
+
+    def _measure_loss(self, y: NDArray[Any], columns: Floats) -> float:
+        return float((self._answer(columns).reshape(y.shape) != y).any(axis=1).mean())
+
+    def _measure_score(self, y: NDArray[Any], columns: Floats) -> float:
+        return 1 - self._measure_loss(y, columns)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
+    _parameter_constraints: ClassVar[Constraints] = Supervised._parameter_constraints | {
+        "criterion": [StrOptions({"squared_error"})]
+    }
+    _out_of_bag_name = "oob_prediction_"
+
+    def predict(self, X: Table) -> Floats:
+        """(n_rows,), or (n_rows, n_outputs)."""
+        return self._answer(self._predict_columns(X))
+
+    def _learn_targets(self, y: NDArray[Any]) -> None:
+        if not self._is_warm():
+            self.n_outputs_ = y.shape[1]
+
+    def _encode(self, y: NDArray[Any]) -> Floats:
+        if y.shape[1] != self.n_outputs_:
+            raise ValueError(f"y has {y.shape[1]} outputs, but the estimator was fitted with {self.n_outputs_}")
+        numbers = y.astype(np.float64)
+        assert_all_finite(numbers, input_name="y")
+        return numbers
+
+    def _count_classes(self) -> list[int]:
+        return []
+
+    def _answer(self, columns: Floats) -> Floats:
+        return columns[:, 0] if self.n_outputs_ == 1 else columns
+
+    _present = _answer
+
+    def _measure_loss(self, y: NDArray[Any], columns: Floats) -> float:
+        return float(np.mean((columns - self._encode(y)) ** 2))
+
+    def _measure_score(self, y: NDArray[Any], columns: Floats) -> float:
+        return float(r2_score(y, columns))

@@ -1,0 +1,70 @@
+"""Ways to put a feature's items in ordered bins, between which a node may be cut. Each gives the number of bins."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamforest.jit import as_int, inline
+from streamforest.trees.cart.ranks import Ranks
+from streamforest.trees.cart.workspace import SMALL_NODE, Floats, Workspace
+from streamforest.trees.vectors import LINE_BYTES, count_below
+
+_RANKS_PER_LINE = LINE_BYTES // 4
+_DIGITS = 256
+
+
+@inline
+def bin_by_grid(ranks: Ranks, low: int, high: int, shift: int, bins: NDArray[np.uint32]) -> int:
+    """Ranks outside [low, high] join the first or the last bin."""
+    least, most, bits = np.int32(low), np.int32(high), np.uint32(shift & 31)
+    for index in range(len(ranks)):
+        bins[index] = np.uint32(min(max(np.int32(ranks[index]), least), most) - least) >> bits
+    return ((high - low) >> shift) + 1
+
+
+@inline
+def bin_by_threshold(ranks: Ranks, levels: Floats, threshold: float, bins: NDArray[np.uint32]) -> int:
+    for index in range(len(ranks)):
+        bins[index] = not levels[ranks[index]] <= threshold
+    return 2
+
+
+@inline
+def bin_by_counting(n_items: int, work: Workspace) -> int:
+    """For at most `SMALL_NODE` items, comparing all pairs in vectors is faster than any sort."""
+    ranks, last = work.ranks, 0
+    for index in range(_RANKS_PER_LINE):
+        ranks[np.uint64(n_items + index)] = 0xFFFF_FFFF
+    for index in range(n_items):
+        below = count_below(ranks, 0, ranks[index])
+        for line in range(1, SMALL_NODE // _RANKS_PER_LINE):
+            if line * _RANKS_PER_LINE < n_items:
+                below += count_below(ranks, line, ranks[index])
+        work.bins[index], last = below, max(last, below)
+    return last + 1
+
+
+@inline
+def bin_by_sorting(ranks: Ranks, low: int, high: int, work: Workspace) -> int:
+    """A radix sort, a byte of the rank at a time. There is a bin for each distinct rank."""
+    keys, spare, starts = work.sort_keys[0], work.sort_keys[1], work.gains.view(np.uint64)
+    for index in range(len(ranks)):
+        keys[index] = (as_int(ranks[index]) - low) << 32 | index
+    shift = 32
+    while (high - low) >> (shift - 32):
+        for digit in range(_DIGITS):
+            starts[digit] = 0
+        for index in range(len(ranks)):
+            starts[np.uint8(keys[index] >> np.uint64(shift))] += np.uint64(1)
+        start = np.uint64(0)
+        for digit in range(_DIGITS):
+            starts[digit], start = start, start + starts[digit]
+        for index in range(len(ranks)):
+            key_digit = np.uint8(keys[index] >> np.uint64(shift))
+            spare[starts[key_digit]] = keys[index]
+            starts[key_digit] += np.uint64(1)
+        keys, spare, shift = spare, keys, shift + 8
+    last, previous = 0, np.uint64(0)
+    for index in range(len(ranks)):
+        last += keys[index] >> np.uint64(32) != previous
+        work.bins[np.uint32(keys[index])], previous = last, keys[index] >> np.uint64(32)
+    return last + 1

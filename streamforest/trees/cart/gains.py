@@ -1,0 +1,130 @@
+"""What cutting a node after each bin would gain: the fall in impurity, times the node's weight.
+
+For squared error and Gini alike, that is the sum over columns of (left total - its fair share)^2, times
+weight / (left weight * right weight).
+"""
+
+import numpy as np
+
+from streamforest.jit import inline
+from streamforest.trees.cart.nodes import Node
+from streamforest.trees.cart.rules import GrowthRules
+from streamforest.trees.cart.workspace import Floats, Workspace
+
+FORBIDDEN = -1.0
+_LEAST_PRODUCT = 1e-16  # Rounding can leave a side no weight at all, when weights differ enormously.
+
+
+@inline
+def fill_gains(node: Node, n_entries: int, n_bins: int, rules: GrowthRules, work: Workspace) -> float:
+    """Gives the highest. The first `n_entries` items are rows; one more stands for all the node's others, if any."""
+    _fill_histogram(node, n_entries, work)
+    if n_entries < len(node.rows):
+        _add_remainder(work.histogram, n_bins, work.totals[: node.n_columns], work.bins[n_entries])
+    if node.n_columns == 2:
+        highest = _scan_numbers(n_bins, work)
+    else:
+        highest = _scan_columns(n_bins, node.n_columns, node.n_outputs, rules.entropy, work)
+    if rules.min_samples_leaf > 1 or node.least_weight > 0:
+        return _forbid_small_sides(node, n_entries, n_bins, rules.min_samples_leaf, work)
+    return highest
+
+
+@inline
+def _fill_histogram(node: Node, n_entries: int, work: Workspace) -> None:
+    histogram = work.histogram
+    if node.n_columns == 2:
+        for index in range(n_entries):
+            member, place = work.members[index], np.uint64(2) * work.bins[index]
+            weight, amount = histogram[place] + node.weights[member], histogram[place + np.uint64(1)] + work.amounts[member]
+            histogram[place], histogram[place + np.uint64(1)] = weight, amount
+        return
+    n_outputs, n_columns = np.uint64(node.n_outputs), np.uint64(node.n_columns)
+    for output in range(n_outputs):
+        for index in range(n_entries):
+            member, place = work.members[index], n_columns * work.bins[index]
+            item = member * n_outputs + output
+            histogram[place + work.columns[item]] += work.amounts[item]
+            if output == 0:
+                histogram[place] += node.weights[member]
+
+
+@inline
+def _add_remainder(histogram: Floats, n_bins: int, totals: Floats, target_bin: int) -> None:
+    for column in range(len(totals)):
+        remainder = totals[column]
+        for each_bin in range(n_bins):
+            remainder -= histogram[each_bin * len(totals) + column]
+        histogram[target_bin * len(totals) + column] += remainder
+
+
+@inline
+def _scan_numbers(n_bins: int, work: Workspace) -> float:
+    histogram, weight = work.histogram, work.totals[0]
+    left_weight = left_total = highest = 0.0
+    for cut in range(n_bins - 1):
+        place = np.uint64(2 * cut)
+        left_weight, left_total = left_weight + histogram[place], left_total + histogram[place + np.uint64(1)]
+        histogram[place] = histogram[place + np.uint64(1)] = 0
+        work.gains[cut] = gain = _weigh(left_total * left_total, left_weight, weight)
+        highest = gain if gain > highest else highest
+    histogram[np.uint64(2 * n_bins - 2)] = histogram[np.uint64(2 * n_bins - 1)] = 0
+    return highest
+
+
+@inline
+def _weigh(squares: float, left_weight: float, weight: float) -> float:
+    product, least = left_weight * (weight - left_weight), _LEAST_PRODUCT * weight * weight
+    return squares * weight / (product if product > least else least)
+
+
+@inline
+def _scan_columns(n_bins: int, n_columns: int, n_outputs: int, entropy: bool, work: Workspace) -> float:
+    left, totals = work.running[:n_columns], work.totals[:n_columns]
+    for column in range(n_columns):
+        left[column] = 0
+    gain = highest = 0.0
+    whole = _information(left, totals, n_outputs) if entropy else 0.0
+    for cut in range(n_bins):
+        counts = work.histogram[cut * n_columns : (cut + 1) * n_columns]
+        share, squares = (left[0] + counts[0]) / totals[0], 0.0
+        for column in range(n_columns):
+            left[column], counts[column] = left[column] + counts[column], 0
+            squares += (left[column] - share * totals[column]) ** 2
+        if cut < n_bins - 1:
+            gain = max(whole - _information(left, totals, n_outputs), 0) if entropy else _weigh(squares, left[0], totals[0])
+            work.gains[cut], highest = gain, gain if gain > highest else highest
+    return highest
+
+
+@inline
+def _information(left: Floats, totals: Floats, n_outputs: int) -> float:
+    """The entropy of both sides in bits, each times its weight."""
+    bits = 0.0
+    for column in range(len(left)):
+        for amount in (left[column], totals[column] - left[column]):
+            if amount > 0:
+                bits += amount * np.log2(amount) * (n_outputs if column == 0 else -1)
+    return bits
+
+
+@inline
+def _forbid_small_sides(node: Node, n_entries: int, n_bins: int, least_rows: int, work: Workspace) -> float:
+    sizes, other_weight = work.bin_sizes, work.totals[0]
+    for place in range(2 * n_bins):
+        sizes[place] = 0
+    for index in range(n_entries):
+        sizes[2 * work.bins[index]] += 1
+        sizes[2 * work.bins[index] + 1] += node.weights[work.members[index]]
+        other_weight -= node.weights[work.members[index]]
+    if n_entries < len(node.rows):
+        sizes[2 * work.bins[n_entries]] += len(node.rows) - n_entries
+        sizes[2 * work.bins[n_entries] + 1] += other_weight
+    n_left, left_weight, highest = 0.0, 0.0, FORBIDDEN
+    for cut in range(n_bins - 1):
+        n_left, left_weight = n_left + sizes[2 * cut], left_weight + sizes[2 * cut + 1]
+        too_light = node.least_weight > 0 and min(left_weight, work.totals[0] - left_weight) < node.least_weight
+        if too_light or min(n_left, len(node.rows) - n_left) < least_rows:
+            work.gains[cut] = FORBIDDEN
+        highest = max(highest, work.gains[cut])
+    return highest

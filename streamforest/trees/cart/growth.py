@@ -1,0 +1,140 @@
+"""Growing supervised trees on given samples."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamforest.jit import inline, kernel
+from streamforest.trees.cart.nodes import Node, load_targets
+from streamforest.trees.cart.ranks import MISSING, RankedTable, read_ranks
+from streamforest.trees.cart.rules import GrowthRules
+from streamforest.trees.cart.search import MISSING_RIGHT, NONE_MISSING, Split, find_split
+from streamforest.trees.cart.workspace import Floats, Targets, Workspace
+from streamforest.trees.forest import Splits
+from streamforest.trees.sampling import RandomState, Rows
+
+
+class Samples(NamedTuple):
+    """Each tree's distinct rows, end to end. No sample is empty, and every weight is positive."""
+
+    start: NDArray[np.int64]  # (n_trees + 1,)
+    rows: Rows
+    weights: Floats
+
+
+class Grown(NamedTuple):
+    splits: Splits
+    decrease: Floats  # (n_splits,): the fall in the tree's impurity.
+    leaf_end: NDArray[np.int64]  # (n_leaves,): growing sorts the samples by leaf, and this is where each leaf ends.
+
+
+def grow_trees(
+    table: RankedTable,
+    targets: Targets,
+    samples: Samples,
+    features: NDArray[np.int64],
+    states: NDArray[np.uint64],
+    rules: GrowthRules,
+) -> Grown:
+    """`features` is (n_trees, k): the distinct columns that each tree may use, padded with -1."""
+    sizes = np.diff(samples.start)
+    room = int(np.minimum(sizes, 2 ** min(rules.max_depth, 32)).sum())
+    grown = Grown(Splits.allocate(len(states), room), np.empty(room), np.empty(room, np.int64))
+    work = Workspace.allocate(targets, len(table.level_start), int(sizes.max()), rules)
+    _grow_each(table, targets, samples, features, states, rules, work, grown)
+    n_splits = grown.splits.tree_start[-1]
+    return Grown(grown.splits.trim(), grown.decrease[:n_splits], grown.leaf_end[: n_splits + len(states)])
+
+
+@kernel
+def _grow_each(
+    table: RankedTable,
+    targets: Targets,
+    samples: Samples,
+    features: NDArray[np.int64],
+    states: NDArray[np.uint64],
+    rules: GrowthRules,
+    work: Workspace,
+    grown: Grown,
+) -> None:
+    for tree in range(len(states)):
+        n_features = 0
+        for feature in features[tree]:
+            if feature >= 0:
+                work.features[n_features], work.constant_until[feature], n_features = feature, 0, n_features + 1
+        _grow(table, targets, samples, tree, n_features, states[tree : tree + 1], rules, work, grown)
+
+
+@inline
+def _grow(
+    table: RankedTable,
+    targets: Targets,
+    samples: Samples,
+    tree: int,
+    n_features: int,
+    state: RandomState,
+    rules: GrowthRules,
+    work: Workspace,
+    grown: Grown,
+) -> None:
+    """Depth first and left first, which is the order that splits and leaves are stored in."""
+    offset, splits, pending = samples.start[tree], grown.splits, work.pending
+    rows, weights = samples.rows[offset : samples.start[tree + 1]], samples.weights[offset : samples.start[tree + 1]]
+    weight = 0.0
+    for row in range(len(work.places) if len(table.zero_rank) else 0):
+        work.places[row] = len(rows)
+    for index in range(len(rows)):
+        work.places[rows[index]], weight = index, weight + weights[index]
+    split, leaf = splits.tree_start[tree], splits.tree_start[tree] + tree
+    start, end, depth, n_pending = 0, len(rows), 0, 0
+    while True:
+        n_columns = 0
+        if depth < rules.max_depth and end - start >= rules.min_samples_split:
+            n_columns = load_targets(targets, rows[start:end], weights[start:end], rules.entropy, work)
+        if n_columns:
+            least_weight = rules.min_weight_fraction_leaf * weight
+            node = Node(start, rows[start:end], weights[start:end], targets.values.shape[1], n_columns, least_weight)
+            best = find_split(table, node, n_features, state, rules, work)
+            decrease = best.gain * targets.gain_scale / weight
+            if best.gain >= 0 and decrease >= rules.min_impurity_decrease:
+                n_left = _partition(table, node, best, work)
+                # Where the sample had no NaN, one met later follows the majority.
+                right_is_larger = 2 * n_left <= end - start
+                splits.missing_right[split] = right_is_larger if best.missing == NONE_MISSING else best.missing == MISSING_RIGHT
+                splits.feature[split], splits.threshold[split], grown.decrease[split] = best.feature, best.threshold, decrease
+                pending[n_pending, 0], pending[n_pending, 1], pending[n_pending, 2] = end, depth + 1, split
+                end, depth, split, n_pending = start + n_left, depth + 1, split + 1, n_pending + 1
+                continue
+        grown.leaf_end[leaf] = offset + end
+        if n_pending == 0:
+            break
+        leaf, n_pending = leaf + 1, n_pending - 1
+        start, end, depth, parent = end, pending[n_pending, 0], pending[n_pending, 1], pending[n_pending, 2]
+        splits.left_splits[parent] = split - parent - 1
+    splits.tree_start[tree + 1] = split
+
+
+@inline
+def _partition(table: RankedTable, node: Node, split: Split, work: Workspace) -> int:
+    """Keeps the order on each side. Each row is written to both sides and kept on one, to spare a branch."""
+    rows, weights, ranks, is_sparse = node.rows, node.weights, work.ranks, len(table.zero_rank) > 0
+    n_entries = read_ranks(table, split.feature, rows, node.start, work.places, ranks, work.members)
+    if is_sparse:
+        for index in range(len(rows)):
+            work.bins[index] = table.zero_rank[split.feature]
+        for index in range(n_entries):
+            work.bins[work.members[index]] = ranks[index]
+        ranks = work.bins
+    n_left, first_left = 0, MISSING + (split.missing == MISSING_RIGHT)
+    for index in range(len(rows)):
+        left, right = np.uint64(n_left), np.uint64(index - n_left)
+        rows[left] = work.spare_rows[right] = rows[index]
+        weights[left] = work.spare_weights[right] = weights[index]
+        n_left += (ranks[index] >= first_left) & (ranks[index] <= split.below)
+    for index in range(len(rows) - n_left):
+        left = np.uint64(n_left + index)
+        rows[left], weights[left] = work.spare_rows[index], work.spare_weights[index]
+    for index in range(len(rows) if is_sparse else 0):
+        work.places[rows[index]] = node.start + index
+    return n_left

@@ -1,0 +1,72 @@
+"""A node's targets, laid out once for all the features that are tried on it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamforest.jit import inline
+from streamforest.trees.cart.workspace import Floats, Targets, Workspace
+from streamforest.trees.sampling import Rows
+
+
+class Node(NamedTuple):
+    start: int  # In the tree's sample.
+    rows: Rows
+    weights: Floats
+    n_outputs: int
+    n_columns: int  # 0 if the node is pure, and 2 if its target is a single number, centred on zero.
+    least_weight: float  # Of a child.
+
+
+@inline
+def load_targets(targets: Targets, rows: Rows, weights: Floats, entropy: bool, work: Workspace) -> int:
+    """Gives the node's number of columns."""
+    weight = 0.0
+    for index in range(len(rows)):
+        weight += weights[index]
+    work.totals[0], n_outputs = weight, targets.values.shape[1]
+    if targets.n_classes == 0:
+        return _load_numbers(targets.values, rows, weights, work)
+    n_columns = _load_classes(targets.values, rows, weights, work)
+    if n_columns == 3 and n_outputs == 1 and not entropy:
+        # Gini on two classes is twice the squared error of being in the first.
+        share = work.totals[1] / weight
+        for index in range(len(rows)):
+            work.amounts[index] *= ((work.columns[index] == 1) - share) * np.sqrt(2)
+        work.totals[1] = 0
+        return 2
+    return n_columns if n_columns > 1 + n_outputs else 0
+
+
+@inline
+def _load_numbers(values: Floats, rows: Rows, weights: Floats, work: Workspace) -> int:
+    n_outputs, varies = values.shape[1], False
+    for output in range(n_outputs):
+        first, total = values[rows[0], output], 0.0
+        for index in range(len(rows)):
+            difference = values[rows[index], output] - first
+            total += weights[index] * difference
+            varies |= difference != 0
+        mean, work.totals[1 + output] = total / work.totals[0], 0
+        for index in range(len(rows)):
+            place = np.uint64(index * n_outputs + output)
+            work.columns[place] = 1 + output
+            work.amounts[place] = weights[index] * (values[rows[index], output] - first - mean)
+    return 1 + n_outputs if varies else 0
+
+
+@inline
+def _load_classes(values: Floats, rows: Rows, weights: Floats, work: Workspace) -> int:
+    n_outputs, n_columns = values.shape[1], 1
+    for output in range(n_outputs):
+        for index in range(len(rows)):
+            code = np.uint32(values[rows[index], output])
+            if work.class_column[code] == 0:
+                work.class_column[code], work.running[n_columns], work.totals[n_columns] = n_columns, code, 0
+                n_columns += 1
+            place, column = np.uint64(index * n_outputs + output), work.class_column[code]
+            work.columns[place], work.amounts[place] = column, weights[index]
+            work.totals[column] += weights[index]
+    for column in range(1, n_columns):
+        work.class_column[np.uint32(work.running[column])] = 0
+    return n_columns

@@ -1,0 +1,105 @@
+"""A table as each value's rank within its column, so that growing a tree depends on order and not on units."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamforest.jit import inline, kernel
+from streamforest.trees.sampling import Rows
+from streamforest.trees.tables import Table, as_canonical_csr, is_sparse
+
+MISSING = 0
+Ranks = NDArray[np.uint32]
+_ENTRIES_PER_SEARCH = 8  # Looking a row up in a sparse column costs about as much as passing this many entries.
+
+
+class RankedTable(NamedTuple):
+    """By column. Ranks count a column's distinct values from 1, and `levels[level_start[column] + rank]` is the value.
+
+    A column's levels have a NaN on either side. A sparse table holds only its entries.
+    """
+
+    ranks: Ranks
+    column_start: NDArray[np.int64]  # (n_features + 1,)
+    levels: NDArray[np.float64]
+    level_start: NDArray[np.int64]  # (n_features,)
+    entry_rows: Rows
+    zero_rank: Ranks  # (n_features,) if sparse, and otherwise empty.
+
+
+def rank_table(X: Table) -> RankedTable:
+    n_rows, n_features = X.shape
+    if is_sparse(X):
+        return _rank_sparse(as_canonical_csr(X).tocsc())
+    ranks, levels = np.empty((n_features, n_rows), np.uint32), []
+    for feature in range(n_features):
+        column = np.array(X[:, feature], np.float64)
+        found = np.empty(n_rows + 1)
+        levels.append(found[: _rank_column(column, _order(column), ranks[feature], found)].copy())
+    level_start = np.cumsum([0, *map(len, levels[:-1])])
+    column_start, none = np.arange(n_features + 1) * n_rows, np.empty(0, np.uint32)
+    return RankedTable(ranks.ravel(), column_start, np.concatenate([*levels, [np.nan]]), level_start, none, none)
+
+
+def _order(column: NDArray[np.float64]) -> NDArray[np.intp]:
+    """NaN is anywhere among the largest, since NumPy's vector sort refuses it."""
+    return np.fmin(column, np.inf).argsort()
+
+
+def _rank_sparse(X: Table) -> RankedTable:
+    """Every column is given one more entry, a zero, and all are ranked in one sort."""
+    n_features = X.shape[1]
+    values = np.append(X.data, np.zeros(n_features))
+    columns = np.append(np.arange(n_features).repeat(np.diff(X.indptr)), np.arange(n_features))
+    overall, levels = np.empty(len(values), np.uint32), np.empty(len(values) + 1)
+    n_levels = _rank_column(values, _order(values), overall, levels)
+    missing_keys = np.arange(n_features + 1) * n_levels
+    keys, places = np.unique(np.append(columns * n_levels + overall, missing_keys), return_inverse=True)
+    level_start = places[len(values) : -1]
+    ranks = (places[: len(values)] - level_start[columns]).astype(np.uint32)
+    entries, zeros = np.split(ranks, [len(X.data)])
+    column_start, entry_rows = X.indptr.astype(np.int64), X.indices.astype(np.uint32)
+    return RankedTable(entries, column_start, levels[keys % n_levels], level_start, entry_rows, zeros)
+
+
+@kernel
+def _rank_column(column: NDArray[np.float64], order: NDArray[np.intp], ranks: Ranks, levels: NDArray[np.float64]) -> int:
+    """Gives the number of levels, with the NaN before them."""
+    rank, levels[MISSING] = 0, np.nan
+    for row in order:
+        if np.isnan(column[row]):
+            ranks[row] = MISSING
+            continue
+        rank += column[row] != levels[rank]
+        ranks[row], levels[rank] = rank, column[row]
+    return rank + 1
+
+
+@inline
+def read_ranks(table: RankedTable, feature: int, rows: Rows, start: int, places: Rows, ranks: Ranks, members: Rows) -> int:
+    """Write the ranks of a node's `rows` and give their number. A sparse table gives only those that have an entry.
+
+    It also writes the index of each in `members`, for which `places[row] - start` must be a row's index in `rows`.
+    """
+    first, end = table.column_start[feature], table.column_start[feature + 1]
+    column = table.ranks[first:end]
+    if len(table.zero_rank) == 0:
+        for index in range(len(rows)):
+            ranks[index] = column[rows[index]]
+        return len(rows)
+    count, entry_rows = 0, table.entry_rows[first:end]
+    if len(column) <= _ENTRIES_PER_SEARCH * len(rows):
+        for entry in range(len(column)):
+            member = np.int64(places[entry_rows[entry]]) - start
+            ranks[np.uint64(count)], members[np.uint64(count)] = column[entry], member
+            count += (member >= 0) & (member < len(rows))
+        return count
+    for member in range(len(rows)):
+        entry, span = 0, len(column)
+        while span > 1:
+            entry += span // 2 * (entry_rows[np.uint64(entry + span // 2)] <= rows[member])
+            span -= span // 2
+        ranks[np.uint64(count)], members[np.uint64(count)] = column[entry], member
+        count += entry_rows[entry] == rows[member]
+    return count

@@ -1,0 +1,71 @@
+"""The arrays that one thread reuses for every node."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamforest.trees.cart.ranks import Ranks
+from streamforest.trees.cart.rules import EXACT, GrowthRules
+from streamforest.trees.sampling import Rows
+
+SMALL_NODE = 64  # Up to this many rows, every threshold is tried whatever the rules.
+GRID_BINS = 256
+_MOST_HISTOGRAM_ITEMS = 1 << 25
+
+Floats = NDArray[np.float64]
+
+
+class Targets(NamedTuple):
+    values: Floats  # (n_rows, n_outputs): numbers, or classes numbered on from one output to the next.
+    n_classes: int  # Of all outputs together, or 0 for numbers.
+    gain_scale: float  # Turns a gain on these values into a decrease of the user's impurity.
+
+
+class Workspace(NamedTuple):
+    """A node has a column for its weight, then one for each class that is present or for each numeric output."""
+
+    columns: NDArray[np.uint32]  # (n_rows, n_outputs), flat: where each of the node's rows adds its amount.
+    amounts: Floats
+    totals: Floats  # (n_columns,)
+    running: Floats  # (n_columns,)
+    class_column: NDArray[np.uint32]  # (n_classes,), zero between nodes.
+    ranks: Ranks  # The items of the feature being tried: see `read_ranks`.
+    members: Rows
+    bins: NDArray[np.uint32]
+    histogram: Floats  # (n_bins, n_columns), flat, and zero between features.
+    gains: Floats  # (n_bins,): of cutting after each bin.
+    bin_sizes: Floats  # (n_bins, 2), flat: rows and weight.
+    sort_keys: NDArray[np.uint64]  # (2, n_rows)
+    places: Rows  # (n_table_rows,): where each row is in the sample.
+    features: NDArray[np.int64]
+    constant_until: NDArray[np.int64]  # (n_features,): the end of the node where a feature was last seen constant.
+    spare_rows: Rows
+    spare_weights: Floats
+    pending: NDArray[np.int64]  # A stack of right children: end, depth, parent.
+
+    @staticmethod
+    def allocate(targets: Targets, n_features: int, sample_size: int, rules: GrowthRules) -> "Workspace":
+        n_table_rows, n_outputs = targets.values.shape
+        n_items, n_columns = sample_size + SMALL_NODE, 1 + min(targets.n_classes or n_outputs, sample_size * n_outputs)
+        n_bins = max(GRID_BINS, min(n_items, _MOST_HISTOGRAM_ITEMS // n_columns) if rules.thresholds == EXACT else 0)
+        return Workspace(
+            columns=np.empty(sample_size * n_outputs, np.uint32),
+            amounts=np.empty(sample_size * n_outputs),
+            totals=np.empty(n_columns),
+            running=np.empty(n_columns),
+            class_column=np.zeros(targets.n_classes, np.uint32),
+            ranks=np.empty(n_items, np.uint32),
+            members=np.arange(n_items, dtype=np.uint32),
+            bins=np.empty(n_items, np.uint32),
+            histogram=np.zeros(n_bins * n_columns),
+            gains=np.empty(n_bins),
+            bin_sizes=np.empty(2 * n_bins),
+            sort_keys=np.empty((2, n_items if rules.thresholds == EXACT else 0), np.uint64),
+            places=np.empty(n_table_rows, np.uint32),
+            features=np.empty(n_features, np.int64),
+            constant_until=np.empty(n_features, np.int64),
+            spare_rows=np.empty(sample_size, np.uint32),
+            spare_weights=np.empty(sample_size),
+            pending=np.empty((min(rules.max_depth, sample_size) + 1, 3), np.int64),
+        )

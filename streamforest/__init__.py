@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from streamforest.detectors.isolation import IsolationForest as IsolationForest
     from streamforest.embed.embedding import RandomTreesEmbedding as RandomTreesEmbedding
+    from streamforest.heads.bagging import BaggingClassifier as BaggingClassifier
+    from streamforest.heads.bagging import BaggingRegressor as BaggingRegressor
+    from streamforest.heads.forests import ExtraTreesClassifier as ExtraTreesClassifier
+    from streamforest.heads.forests import ExtraTreesRegressor as ExtraTreesRegressor
+    from streamforest.heads.forests import RandomForestClassifier as RandomForestClassifier
+    from streamforest.heads.forests import RandomForestRegressor as RandomForestRegressor
+    from streamforest.heads.trees import DecisionTreeClassifier as DecisionTreeClassifier
+    from streamforest.heads.trees import DecisionTreeRegressor as DecisionTreeRegressor
     from streamforest.job import Job as Job
     from streamforest.online.processor import Processor as Processor
     from streamforest.persistence import load as load
     from streamforest.persistence import save as save
-    from streamforest.heads.trees import DecisionTreeClassifier as DecisionTreeClassifier
-    from streamforest.heads.bagging import BaggingClassifier as BaggingClassifier
-    from streamforest.heads.forests import RandomForestClassifier as RandomForestClassifier
-    from streamforest.heads.forests import ExtraTreesClassifier as ExtraTreesClassifier
-    from streamforest.heads.trees import DecisionTreeRegressor as DecisionTreeRegressor
-    from streamforest.heads.bagging import BaggingRegressor as BaggingRegressor
-    from streamforest.heads.forests import RandomForestRegressor as RandomForestRegressor
-    from streamforest.heads.forests import ExtraTreesRegressor as ExtraTreesRegressor
 
 # Imported on first use, so that the command line answers without loading numba and scikit-learn.
 _MODULES = {

@@ -68,6 +68,10 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in self.__dict__
 
+    def _is_whole(self) -> bool:
+        """Whether loaded attributes fit each other. Kernels do not rely on it."""
+        return bool(self._model.forest.n_features == self.n_features_in_)
+
     def _new_members(self, n_fitted: int) -> range:
         """The numbers of the members that this fit adds."""
         if self.n_estimators < n_fitted:

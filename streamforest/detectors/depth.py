@@ -51,7 +51,9 @@ class DepthModel:
     def join(self, other: Self) -> Self:
         if other.sample_size != self.sample_size:
             raise ValueError(f"trees on {other.sample_size} rows each cannot join trees on {self.sample_size}")
-        return type(self)(self.forest.join(other.forest), np.append(self.path_lengths, other.path_lengths), self.sample_size)
+        return type(self)(
+            self.forest.join(other.forest), np.append(self.path_lengths, other.path_lengths), self.sample_size
+        )
 
     def score(self, X: Table, n_threads: int = 1) -> NDArray[np.float64]:
         """2^(-E[h] / c(m)) for each row, (n_rows,): near 1 for anomalies, and 0.5 or less for most others."""

@@ -67,9 +67,14 @@ class IsolationForest(Detector):
         """X is (n_rows, n_features). Weights are the rows' relative chances of being drawn for a tree."""
         X = self._check_training(X)
         n_rows, n_features = X.shape
-        sample_size = min(_AUTO_SAMPLES, n_rows) if self.max_samples == "auto" else resolve_size(self.max_samples, n_rows)
+        sample_size = (
+            min(_AUTO_SAMPLES, n_rows) if self.max_samples == "auto" else resolve_size(self.max_samples, n_rows)
+        )
         if sample_size > n_rows:
-            warn(f"max_samples ({sample_size}) is greater than the number of rows, so all {n_rows} are used", stacklevel=2)
+            warn(
+                f"max_samples ({sample_size}) is greater than the number of rows, so all {n_rows} are used",
+                stacklevel=2,
+            )
         weights = check_weights(sample_weight, X)
         if weights is not None and not self.bootstrap:
             sample_size = min(sample_size, int(np.count_nonzero(weights)))

@@ -26,7 +26,9 @@ class RandomTreesEmbedding(TransformerMixin, TreeEstimator):  # type: ignore[mis
     """
 
     _model: Forest
-    _parameter_constraints: ClassVar[Constraints] = TreeEstimator._parameter_constraints | {"sparse_output": ["boolean"]}
+    _parameter_constraints: ClassVar[Constraints] = TreeEstimator._parameter_constraints | {
+        "sparse_output": ["boolean"]
+    }
     _unsupported: ClassVar[dict[str, Any]] = {
         "min_weight_fraction_leaf": 0.0,
         "max_leaf_nodes": None,
@@ -71,6 +73,9 @@ class RandomTreesEmbedding(TransformerMixin, TreeEstimator):  # type: ignore[mis
             ).forest
             self._model = self._model.join(forest) if trees.start else forest
         return self
+
+    def _is_whole(self) -> bool:
+        return bool(self._model.n_features == self.n_features_in_)
 
     def apply(self, X: Table) -> Leaves:
         """(n_rows, n_estimators): the leaf in each tree, counted from its left, in the smallest unsigned type."""

@@ -82,7 +82,9 @@ class Bagged(Supervised):
         if isinstance(self._model, ForeignEnsemble):
             return self._model.estimators
         if "_trees" not in self.__dict__:
-            shared = {name: vars(self)[name] for name in ("n_features_in_", "n_outputs_", "classes_") if name in vars(self)}
+            shared = {
+                name: vars(self)[name] for name in ("n_features_in_", "n_outputs_", "classes_") if name in vars(self)
+            }
             self._trees = [clone(self._make_member()) for _ in range(len(self._model))]
             for index, tree in enumerate(self._trees):
                 vars(tree).update(shared, _model=self._model.member(index))
@@ -114,7 +116,9 @@ class Bagged(Supervised):
         if getattr(member, "class_weight", None) is not None:
             weights = self._weigh_classes(member.class_weight, y, weights)
         balance = class_weight == "balanced_subsample" and self.bootstrap
-        return TreeEnsemble.fit(X, codes, n_classes, bags, rules, weights=weights, balance=balance, n_threads=n_threads), bags
+        return TreeEnsemble.fit(
+            X, codes, n_classes, bags, rules, weights=weights, balance=balance, n_threads=n_threads
+        ), bags
 
     def _leave_out(self, n_rows: int) -> Iterator[tuple[Any, NDArray[np.intp]]]:
         """Each member that left any rows out, with those rows."""
@@ -133,7 +137,10 @@ class Bagged(Supervised):
             counts[rows] += 1
         columns, judged = totals / np.where(counts, counts, np.nan), counts[:, 0] > 0
         if not judged.all():
-            warn("Some rows were in every bag, so their out-of-bag predictions are NaN: use more estimators", stacklevel=3)
+            warn(
+                "Some rows were in every bag, so their out-of-bag predictions are NaN: use more estimators",
+                stacklevel=3,
+            )
         setattr(self, self._out_of_bag_name, self._present(columns))
         if not judged.any():
             self.oob_score_ = np.nan

@@ -25,7 +25,9 @@ class Bags:
         return cls(seed, range(n_members), Draws(n_rows, n_rows, replace=True), Draws(n_features, n_features))
 
     def split(self, size: int) -> list[Self]:
-        return [replace(self, members=self.members[first : first + size]) for first in range(0, len(self.members), size)]
+        return [
+            replace(self, members=self.members[first : first + size]) for first in range(0, len(self.members), size)
+        ]
 
     def count_rows(self) -> NDArray[np.uint32]:
         """(n_members, n_rows)"""

@@ -73,7 +73,9 @@ class TreeEnsemble:
         if len(parts) == 1:
             return parts[0]
         forest = Forest(join_splits([part.forest.splits for part in parts]), parts[0].forest.n_features)
-        return cls(forest, LeafValues.join([part.values for part in parts]), np.hstack([part.decrease for part in parts]))
+        return cls(
+            forest, LeafValues.join([part.values for part in parts]), np.hstack([part.decrease for part in parts])
+        )
 
     def __len__(self) -> int:
         return self.forest.n_trees

@@ -79,7 +79,9 @@ class LeafValues:
         if self.n_columns == 1:
             return sum_leaves(forest, X, self.value, n_threads)[:, None]
         totals = np.zeros((X.shape[0], self.n_columns))
-        visit_chunks(forest, X, partial(_add, forest.leaf_start, self.start, self.column, self.value), totals, n_threads)
+        visit_chunks(
+            forest, X, partial(_add, forest.leaf_start, self.start, self.column, self.value), totals, n_threads
+        )
         return totals
 
 
@@ -117,7 +119,9 @@ def _summarise(
 
 
 @kernel
-def _add(leaf_start: NDArray[np.int64], start: Indices, column: Indices, value: Floats, leaves: Leaves, totals: Floats) -> None:
+def _add(
+    leaf_start: NDArray[np.int64], start: Indices, column: Indices, value: Floats, leaves: Leaves, totals: Floats
+) -> None:
     for tree in range(len(leaves)):
         firsts, ends = start[leaf_start[tree] :], start[leaf_start[tree] + 1 :]
         for row in range(len(totals)):

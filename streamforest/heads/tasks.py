@@ -43,6 +43,10 @@ class Supervised(TreeEstimator):
         columns: Floats = self._model.predict(rows, self._count_threads(), self._votes)
         return columns
 
+    def _is_whole(self) -> bool:
+        n_columns = sum(self._count_classes()) or self.n_outputs_
+        return super()._is_whole() and self._model.values.n_columns == n_columns
+
     @property
     def _votes(self) -> bool:
         return getattr(self, "voting", None) == "hard"

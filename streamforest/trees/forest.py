@@ -1,6 +1,7 @@
 """The one layout that every kind of tree is stored in."""
 
 from collections.abc import Callable, Sequence
+from operator import index
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -53,7 +54,7 @@ class Forest:
 
     def __init__(self, splits: Splits, n_features: int) -> None:
         self.splits = Splits(*(np.array(array, dtype) for array, dtype in zip(splits, _DTYPES, strict=True)))
-        self.n_features = n_features
+        self.n_features = n_features = index(n_features)
         for array in self.splits:
             array.flags.writeable = False
         shapes = {array.shape for array in self.splits[1:]}

@@ -90,5 +90,3 @@ def _add_numbers(
     for tree in range(n_grouped, len(leaves)):
         for row in range(len(totals)):
             totals[row] += values[leaf_start[tree] + leaves[tree, row]]
-
-

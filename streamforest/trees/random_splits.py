@@ -8,7 +8,16 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
 from streamforest.trees.forest import Forest, Splits, join_splits
-from streamforest.trees.sampling import RandomState, Rows, draw_below, draw_fraction, draw_samples, draw_seeds, draw_threshold, Draws
+from streamforest.trees.sampling import (
+    Draws,
+    RandomState,
+    Rows,
+    draw_below,
+    draw_fraction,
+    draw_samples,
+    draw_seeds,
+    draw_threshold,
+)
 from streamforest.trees.tables import FlatTable, Table, can_flatten_in_place, flatten, is_sparse, read_column, take_rows
 from streamforest.trees.threads import map_on_threads
 
@@ -63,8 +72,10 @@ def grow_random_forest(
     convert_samples_only = n_trees * sample_size < n_rows and not (can_flatten_in_place(X) or is_sparse(X))
     whole = None if convert_samples_only else flatten(X)
 
+    draws = Draws(n_rows, sample_size, bootstrap, weights)
+
     def grow(states: NDArray[np.uint64]) -> _Trees:
-        rows, sample_start = draw_samples(states, Draws(n_rows, sample_size, bootstrap, weights))
+        rows, sample_start = draw_samples(states, draws)
         if whole is None:
             sampled = flatten(take_rows(X, rows))
             return _grow_trees(sampled, np.arange(len(rows), dtype=np.uint32), sample_start, states, limits)

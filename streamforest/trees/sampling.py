@@ -1,10 +1,11 @@
 """Random draws that depend only on a tree's own seed, so that threads and batches cannot change a forest."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamforest.errors import ModelError
 from streamforest.jit import inline, kernel
 
 Rows = NDArray[np.uint32]
@@ -39,13 +40,25 @@ def draw_threshold(state: RandomState, low: float, high: float) -> float:
     return threshold if low <= threshold < high else low
 
 
-class Draws(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Draws:
     """How to sample from `n_items`. Without replacement, a sample stops at the items that have any chance."""
 
     n_items: int
     n_draws: int
     replace: bool = False
     chances: NDArray[np.float64] | None = None  # (n_items,), relative.
+
+    def __post_init__(self) -> None:
+        for name in ("n_items", "n_draws"):
+            object.__setattr__(self, name, int(getattr(self, name)))
+        if not (0 < self.n_items < 2**31 and 0 < self.n_draws < 2**31):
+            raise ModelError("a sample needs between 1 and 2^31 items and draws")
+        if self.chances is not None:
+            chances = np.array(self.chances, np.float64)
+            if chances.shape != (self.n_items,) or not (chances.min() >= 0 and 0 < chances.sum() < np.inf):
+                raise ModelError("each item needs a finite chance that is not negative")
+            object.__setattr__(self, "chances", chances)
 
 
 def draw_samples(states: NDArray[np.uint64], draws: Draws) -> tuple[Rows, NDArray[np.int64]]:
@@ -60,9 +73,9 @@ def draw_samples(states: NDArray[np.uint64], draws: Draws) -> tuple[Rows, NDArra
 
 def count_draws(states: NDArray[np.uint64], draws: Draws) -> NDArray[np.uint32]:
     """How often each tree draws each item, as (n_trees, n_items)."""
-    n_items, n_draws, replace, chances = draws
+    n_items, n_draws, chances = draws.n_items, draws.n_draws, draws.chances
     counts = np.zeros((len(states), n_items), np.uint32)
-    if replace:
+    if draws.replace:
         _count_with_replacement(states, n_draws, np.empty(0) if chances is None else np.cumsum(chances), counts)
     elif n_draws >= (n_items if chances is None else np.count_nonzero(chances)):
         counts[:] = True if chances is None else chances > 0

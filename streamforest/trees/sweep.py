@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
 from streamforest.trees.forest import Forest, find_leaf_ranges
-from streamforest.trees.masks import BLOCK_ROWS, Tests, collect_tests, fill_masks
+from streamforest.trees.masks import BLOCK_ROWS, collect_tests, fill_masks
 from streamforest.trees.vectors import LINE_BYTES, allocate_lines, fill_line, load_line, store_line
 
 MOST_LEAVES = 256

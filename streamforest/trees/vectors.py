@@ -78,7 +78,9 @@ def count_below(_: Any, array: Any, index: Any, value: Any) -> Any:
     """How many of the float64 or uint32 in a line of `array` are less than `value`: none, if that is NaN."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector, compare = (_FLOATS, builder.fcmp_ordered) if array.dtype == types.float64 else (_HALVES, builder.icmp_unsigned)
+        vector, compare = (
+            (_FLOATS, builder.fcmp_ordered) if array.dtype == types.float64 else (_HALVES, builder.icmp_unsigned)
+        )
         line = builder.load(_locate(context, builder, signature, arguments, vector), align=1)
         below = compare("<", line, _repeat(builder, arguments[2], vector))
         return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(vector.count)), ir.IntType(64)))

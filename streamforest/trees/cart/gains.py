@@ -36,7 +36,10 @@ def _fill_histogram(node: Node, n_entries: int, work: Workspace) -> None:
     if node.n_columns == 2:
         for index in range(n_entries):
             member, place = work.members[index], np.uint64(2) * work.bins[index]
-            weight, amount = histogram[place] + node.weights[member], histogram[place + np.uint64(1)] + work.amounts[member]
+            weight, amount = (
+                histogram[place] + node.weights[member],
+                histogram[place + np.uint64(1)] + work.amounts[member],
+            )
             histogram[place], histogram[place + np.uint64(1)] = weight, amount
         return
     n_outputs, n_columns = np.uint64(node.n_outputs), np.uint64(node.n_columns)
@@ -92,7 +95,11 @@ def _scan_columns(n_bins: int, n_columns: int, n_outputs: int, entropy: bool, wo
             left[column], counts[column] = left[column] + counts[column], 0
             squares += (left[column] - share * totals[column]) ** 2
         if cut < n_bins - 1:
-            gain = max(whole - _information(left, totals, n_outputs), 0) if entropy else _weigh(squares, left[0], totals[0])
+            gain = (
+                max(whole - _information(left, totals, n_outputs), 0)
+                if entropy
+                else _weigh(squares, left[0], totals[0])
+            )
             work.gains[cut], highest = gain, gain if gain > highest else highest
     return highest
 

@@ -101,8 +101,14 @@ def _grow(
                 n_left = _partition(table, node, best, work)
                 # Where the sample had no NaN, one met later follows the majority.
                 right_is_larger = 2 * n_left <= end - start
-                splits.missing_right[split] = right_is_larger if best.missing == NONE_MISSING else best.missing == MISSING_RIGHT
-                splits.feature[split], splits.threshold[split], grown.decrease[split] = best.feature, best.threshold, decrease
+                splits.missing_right[split] = (
+                    right_is_larger if best.missing == NONE_MISSING else best.missing == MISSING_RIGHT
+                )
+                splits.feature[split], splits.threshold[split], grown.decrease[split] = (
+                    best.feature,
+                    best.threshold,
+                    decrease,
+                )
                 pending[n_pending, 0], pending[n_pending, 1], pending[n_pending, 2] = end, depth + 1, split
                 end, depth, split, n_pending = start + n_left, depth + 1, split + 1, n_pending + 1
                 continue

@@ -25,7 +25,9 @@ def _find_children(grown: Grown, n_features: int) -> Indices:
     """(n_splits, 2), with -1 for a leaf."""
     first, middle, end = find_leaf_ranges(Forest(grown.splits, n_features)).T
     split = np.arange(len(first))
-    return np.column_stack([np.where(middle - first > 1, split + 1, -1), np.where(end - middle > 1, split + middle - first, -1)])
+    return np.column_stack(
+        [np.where(middle - first > 1, split + 1, -1), np.where(end - middle > 1, split + middle - first, -1)]
+    )
 
 
 def _keep(grown: Grown, n_features: int, kept: NDArray[np.bool_]) -> Grown:

@@ -64,7 +64,9 @@ def _rank_sparse(X: Table) -> RankedTable:
 
 
 @kernel
-def _rank_column(column: NDArray[np.float64], order: NDArray[np.intp], ranks: Ranks, levels: NDArray[np.float64]) -> int:
+def _rank_column(
+    column: NDArray[np.float64], order: NDArray[np.intp], ranks: Ranks, levels: NDArray[np.float64]
+) -> int:
     """Gives the number of levels, with the NaN before them."""
     rank, levels[MISSING] = 0, np.nan
     for row in order:
@@ -77,7 +79,9 @@ def _rank_column(column: NDArray[np.float64], order: NDArray[np.intp], ranks: Ra
 
 
 @inline
-def read_ranks(table: RankedTable, feature: int, rows: Rows, start: int, places: Rows, ranks: Ranks, members: Rows) -> int:
+def read_ranks(
+    table: RankedTable, feature: int, rows: Rows, start: int, places: Rows, ranks: Ranks, members: Rows
+) -> int:
     """Write the ranks of a node's `rows` and give their number. A sparse table gives only those that have an entry.
 
     It also writes the index of each in `members`, for which `places[row] - start` must be a row's index in `rows`.

@@ -26,7 +26,9 @@ class GrowthRules(NamedTuple):
 
     def normalise(self) -> "GrowthRules":
         """With the types that kernels are compiled for, and with the limits that others imply."""
-        rules = GrowthRules._make(kind(value) for kind, value in zip(GrowthRules.__annotations__.values(), self, strict=True))
+        rules = GrowthRules._make(
+            kind(value) for kind, value in zip(GrowthRules.__annotations__.values(), self, strict=True)
+        )
         return rules._replace(
             max_depth=min(rules.max_depth, rules.max_leaf_nodes - 1),
             min_samples_split=max(rules.min_samples_split, 2 * rules.min_samples_leaf, 2),

@@ -1,0 +1,19 @@
+"""How each part of a model is stored. These names are the file format: renaming one needs a migration."""
+
+from streamforest.detectors.depth import DepthModel
+from streamforest.heads.bags import Bags
+from streamforest.heads.ensemble import TreeEnsemble
+from streamforest.heads.leaf_values import LeafValues
+from streamforest.packing import Kind
+from streamforest.trees.forest import Forest, Splits
+from streamforest.trees.sampling import Draws
+
+MODEL_KINDS = (
+    Kind.of("splits", Splits, "tree_start", "feature", "threshold", "missing_right", "left_splits"),
+    Kind.of("forest", Forest, "splits", "n_features"),
+    Kind.of("depth", DepthModel, "forest", "path_lengths", "sample_size"),
+    Kind.of("leaf_values", LeafValues, "start", "column", "value", "n_columns"),
+    Kind.of("ensemble", TreeEnsemble, "forest", "values", "decrease"),
+    Kind.of("draws", Draws, "n_items", "n_draws", "replace", "chances"),
+    Kind.of("bags", Bags, "seed", "members", "rows", "features"),
+)

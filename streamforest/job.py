@@ -156,7 +156,7 @@ def _explain(message: str) -> str:
         return f"unknown key {key!r}" + (f"; did you mean {close[0]!r}?" if close else "")
     if problem.startswith("Invalid enum value"):
         problem = f"{problem.removeprefix('Invalid enum value ')} is not one of {dict(_known_keys(Job)).get(section)}"
-    return f"`{section}`: {problem.replace('`object', '`mapping').replace('`array', '`list')}" if section else problem
+    return f"`{section}`: {problem.replace('object', 'mapping').replace('array', 'list')}" if section else problem
 
 
 def _known_keys(section: type[_Section], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -25,7 +25,7 @@ class Kind(NamedTuple):
     """How a class is stored: as the keyword arguments that `make` rebuilds it from."""
 
     name: str
-    type: type
+    stored: type
     make: Callable[..., Any]
     describe: Callable[[Any], Mapping[str, Any]]
 
@@ -57,7 +57,7 @@ _BASIC_KINDS = (
 
 
 def pack(value: Any, kinds: Sequence[Kind]) -> bytes:
-    by_type = {kind.type: kind for kind in (*_BASIC_KINDS, *kinds)}
+    by_type = {kind.stored: kind for kind in (*_BASIC_KINDS, *kinds)}
 
     def describe(item: Any) -> Any:
         if kind := by_type.get(type(item)):

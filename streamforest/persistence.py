@@ -78,7 +78,7 @@ def _describe_estimator(estimator: TreeEstimator) -> dict[str, Any]:
 
 def _make_estimator(kind: type[TreeEstimator], parameters: dict[str, Any], fitted: dict[str, Any]) -> TreeEstimator:
     estimator, names = kind(**parameters), {name.strip("_"): name for name in kind._stored}
-    vars(estimator).update({names[name]: value for name, value in fitted.items()})
+    estimator.__dict__.update({names[name]: value for name, value in fitted.items()})
     if fitted and not estimator._is_whole():
         raise ModelError("the estimator's parts do not belong together")
     return estimator

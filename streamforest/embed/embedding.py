@@ -87,7 +87,7 @@ class RandomTreesEmbedding(TransformerMixin, TreeEstimator):  # type: ignore[mis
         leaves, forest = self.apply(X), self._model
         index_type = np.int32 if max(leaves.size, forest.n_leaves) < 2**31 else np.int64
         columns = np.add(leaves, forest.leaf_start[:-1].astype(index_type), dtype=index_type, casting="unsafe").ravel()
-        row_start = np.arange(0, leaves.size + 1, forest.n_trees, index_type)
+        row_start = np.arange(0, leaves.size + 1, forest.n_trees, dtype=index_type)
         kind = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
         one_hot = kind((np.ones(leaves.size), columns, row_start), (len(leaves), forest.n_leaves))
         return one_hot if self.sparse_output else one_hot.toarray()

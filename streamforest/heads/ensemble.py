@@ -58,7 +58,7 @@ class TreeEnsemble:
         outcomes = np.array(y + np.cumsum([0, *n_classes[:-1]]), np.float64, order="C")
         targets = _as_targets(outcomes, sum(n_classes), rules.entropy)
 
-        def grow(part: Bags) -> Self:
+        def grow(part: Bags) -> Any:
             samples = _draw_samples(part, weights, y if balance else None)
             features = np.where(part.count_features(), np.arange(X.shape[1]), -1)
             grown = prune(grow_trees(table, targets, samples, features, part.fitting_seeds(), rules), X.shape[1], rules)

@@ -26,7 +26,7 @@ class ForeignEnsemble:
         """`y` is (n_rows, n_outputs), as for `TreeEnsemble.fit`."""
         y = y[:, 0] if y.shape[1] == 1 else y
 
-        def fit_one(bag: Bags) -> Self:
+        def fit_one(bag: Bags) -> Any:
             member, counts = clone(estimator), bag.count_rows()[0]
             names = [name for name in sorted(member.get_params()) if name.rpartition("__")[2] == "random_state"]
             seeds = np.random.default_rng(bag.fitting_seeds()).integers(2**31, size=len(names))

@@ -114,7 +114,8 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
 
     def _answer(self, columns: Floats) -> NDArray[Any]:
         if self.n_outputs_ == 1:
-            return np.take(self._list_classes()[0], columns.argmax(axis=1))
+            answers: NDArray[Any] = self._list_classes()[0][columns.argmax(axis=1)]
+            return answers
         outputs = zip(self.classes_, self._present(columns), strict=True)
         return np.column_stack([classes[shares.argmax(axis=1)] for classes, shares in outputs])
 

@@ -64,7 +64,7 @@ class Decoder:
         return Columns(rows, numbers, labels if self._label_field else None, dead_letters)
 
     def _decode_chunks(self, values: Spans, reasons: dict[int, str]) -> Iterator[tuple[int, list[Any]]]:
-        """Each chunk's first index and structs. An unreadable record gives an empty struct and an entry in `reasons`."""
+        """Each chunk's first index and structs. An unreadable record gives an empty struct, and enters `reasons`."""
         data, starts, ends = values.data, values.starts.tolist(), (values.starts + values.lengths).tolist()
         step = max(64, _NUMBERS_PER_CHUNK // self._n_fields)
         for first in range(0, len(starts), step):
@@ -97,7 +97,7 @@ class Decoder:
         if not isinstance(error, msgspec.ValidationError):
             return f"not valid {'JSON' if self._is_json else 'MessagePack'}: {error}"
         problem, _, place = str(error).partition(" - at ")
-        problem = re.sub(r"Expected `float[^`]*`", "expected a number", problem).replace("`", "")
+        problem = re.sub(r"Expected `[^`]*float \| null`", "expected a number", problem).replace("`", "")
         path = place.rpartition("$")[2].strip(".`")
         return f"wrong type in {path or 'the record'}: {problem[0].lower()}{problem[1:]}"
 

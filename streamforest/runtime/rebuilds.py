@@ -12,6 +12,7 @@ from streamforest.online.generation import Generation
 from streamforest.online.learner import FIRST_MODEL_ROWS, Rebuilder
 from streamforest.online.processor import Processor
 from streamforest.records.batch import Batch, Spans
+from streamforest.trees.leaves import LEAST_SWEPT_ROWS
 
 _REST_PER_WORK = 19  # Once the window is full, rebuilds take at most a twentieth of a core.
 
@@ -43,10 +44,14 @@ class RebuildThread(Rebuilder):
 
 def rehearse(job: Job) -> None:
     """Run made-up records through a job like this one, so that no rebuild or batch has to compile a kernel."""
-    count = FIRST_MODEL_ROWS + 1
+    few, many = FIRST_MODEL_ROWS + 1, 8 * LEAST_SWEPT_ROWS + FIRST_MODEL_ROWS
     label_field = job.labels.field if job.labels else ""
-    rows = np.random.default_rng(0).random((count, len(job.fields))).tolist()
+    rows = np.random.default_rng(0).random((many, len(job.fields))).tolist()
     encode = msgspec.json.encode if job.input.format == "json" else msgspec.msgpack.encode
-    values = Spans.of([encode({label_field: row[0] > 0.5, **dict(zip(job.fields, row, strict=True))}) for row in rows])
-    offsets = np.arange(count)
-    Processor(job).process_batch(Batch("", np.zeros(count, np.int32), offsets, offsets, Spans.nulls(count), values, {}))
+    values = Spans.of(
+        [encode({label_field: int(row[0] * 1e6) % 4, **dict(zip(job.fields, row, strict=True))}) for row in rows]
+    )
+    processor = Processor(job)
+    for offsets in (np.arange(few), np.arange(few, many)):
+        partitions, keys = np.zeros(len(offsets), np.int32), Spans.nulls(len(offsets))
+        processor.process_batch(Batch("", partitions, offsets, offsets, keys, values.take(offsets), {}))

@@ -36,6 +36,7 @@ class Splits(NamedTuple):
 
 
 _DTYPES = (np.int64, np.int32, np.float64, np.bool_, np.int32)
+_MOST_LEAVES = 1 << 30
 _Derived = TypeVar("_Derived")
 
 
@@ -60,6 +61,8 @@ class Forest:
         shapes = {array.shape for array in self.splits[1:]}
         if any(array.ndim != 1 for array in self.splits) or len(shapes) != 1 or not _is_sound(self.splits, n_features):
             raise ModelError("the forest's arrays do not describe binary trees over its features")
+        if len(self.splits.feature) + len(self.splits.tree_start) > _MOST_LEAVES:
+            raise ModelError(f"a forest may have at most {_MOST_LEAVES:,} leaves")
         self.n_trees = len(self.splits.tree_start) - 1
         self.leaf_start = self.splits.tree_start + np.arange(self.n_trees + 1)
         self.n_leaves = int(self.leaf_start[-1])
@@ -70,7 +73,8 @@ class Forest:
         """`build(self)`, made on first use and kept, but never stored with the forest."""
         if build not in self._derived:
             self._derived[build] = build(self)
-        derived: _Derived = self._derived[build]
+        derived: _MOST_LEAVES = 1 << 30
+_Derived = self._derived[build]
         return derived
 
     def take(self, first_tree: int, end_tree: int) -> "Forest":

@@ -69,7 +69,7 @@ def visit_chunks(forest: Forest, X: Table, visit: _Visit, out: NDArray[Any], n_t
 
 
 def _choose_method(forest: Forest, n_rows: int) -> Sweeper | Walker:
-    """A sweep costs the same for a few rows as for a block, and ranks every feature, where a walk reads a few a tree."""
+    """A sweep costs as much for a few rows as for a block. It ranks every feature, where a walk reads a few."""
     if n_rows >= LEAST_SWEPT_ROWS and forest.most_leaves <= MOST_LEAVES and forest.n_features <= 3 * forest.n_trees:
         return forest.derive(Sweeper)
     return forest.derive(Walker)

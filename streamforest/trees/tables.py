@@ -1,4 +1,4 @@
-"""Reading the tables that callers hold (arrays and SciPy's sparse matrices) a part at a time, without importing SciPy."""
+"""Reading the tables that callers hold (arrays and sparse matrices) a part at a time, without importing SciPy."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
@@ -40,7 +40,7 @@ def as_canonical_csr(X: Table) -> Table:
 
 
 def iterate_dense(X: Table, start: int, stop: int, step: int) -> Iterator[tuple[int, NDArray[np.float64]]]:
-    """Each chunk's first row and its rows. Those of a canonical CSR table share a buffer, at the cost of its entries."""
+    """Each chunk's first row and its rows. A canonical CSR table's share one buffer, which is never swept."""
     buffer = np.zeros((min(step, stop - start), X.shape[1])) if is_sparse(X) else None
     for first in range(start, stop, step):
         end = min(first + step, stop)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.jit import inline, kernel
-from streamforest.trees.forest import Forest, find_leaf_ranges
+from streamforest.jit import as_int, inline, kernel
+from streamforest.trees.forest import Forest, Splits
 
 _LANES = 8
 _STEPS_PER_CHECK = 3
@@ -32,29 +32,36 @@ class _Nodes(NamedTuple):
 
 class Walker:
     def __init__(self, forest: Forest) -> None:
-        splits, self._n_trees = forest.splits, forest.n_trees
-        first, middle, end = find_leaf_ranges(forest).T
-        split = np.arange(len(first))
-        # Before the splits overwrite their own nodes, every node is written as the first leaf under it.
-        leaf = np.append(np.zeros(forest.n_trees, np.int64), np.column_stack([first, middle]))
-        nodes = np.column_stack([_QUIET_NAN | leaf, np.arange(len(leaf)) << 32])
-        left_child = forest.n_trees + 2 * split
-        node = np.empty_like(split)
-        for is_split, child_split, child_node in (
-            (np.diff(splits.tree_start) > 0, splits.tree_start[:-1], np.arange(forest.n_trees)),
-            (middle - first > 1, split + 1, left_child),
-            (end - middle > 1, split + middle - first, left_child + 1),
-        ):
-            node[child_split[is_split]] = child_node[is_split]
-        nodes[node, 0], nodes[node, 1] = splits.threshold.view(np.int64), left_child << 32 | splits.feature
-        self._words, self._missing_right = nodes.view(np.uint64).ravel(), np.zeros(len(leaf), np.bool_)
-        self._missing_right[node] = splits.missing_right
+        self._n_trees, n_nodes = forest.n_trees, 2 * forest.n_leaves - forest.n_trees
+        self._words, self._missing_right = np.empty(2 * n_nodes, np.uint64), np.zeros(n_nodes, np.bool_)
+        _link(forest.splits, self._words, self._missing_right)
 
     def find(self, X: NDArray[np.float64]) -> NDArray[np.uint32]:
         """The leaves of C-ordered rows, as (n_trees, n_rows)."""
         leaves = np.empty((self._n_trees, len(X)), np.uint32)
         _walk(self._words, self._missing_right, X, leaves)
         return leaves
+
+
+@kernel
+def _link(splits: Splits, words: NDArray[np.uint64], missing_right: NDArray[np.bool_]) -> None:
+    """Each node is first written as the first leaf under it, and a split overwrites that when its turn comes."""
+    n_trees, thresholds, halves = len(splits.tree_start) - 1, words.view(np.float64), words.view(np.uint32)
+    node_of, end_of = np.empty((2, len(splits.feature) + 2), np.uint32)
+    for tree in range(n_trees):
+        root, tree_end = splits.tree_start[tree], splits.tree_start[tree + 1]
+        words[2 * tree], words[2 * tree + 1], node_of[root], end_of[root] = _QUIET_NAN, tree << 32, tree, tree_end
+        for split in range(root, tree_end):
+            node, end, n_left = as_int(node_of[split]), end_of[split], splits.left_splits[split]
+            first_leaf, left, right_split = as_int(halves[4 * node]), n_trees + 2 * split, split + 1 + n_left
+            words[2 * left], words[2 * left + 1] = _QUIET_NAN | first_leaf, left << 32
+            words[2 * left + 2], words[2 * left + 3] = _QUIET_NAN | first_leaf + n_left + 1, left + 1 << 32
+            thresholds[2 * node], words[2 * node + 1] = splits.threshold[split], left << 32 | splits.feature[split]
+            missing_right[node] = splits.missing_right[split]
+            # A child that is a leaf is noted in a spare place, which spares a branch.
+            left_split, right_place = split + 1 if n_left else -1, right_split if right_split < end else -1
+            node_of[left_split], end_of[left_split] = left, right_split
+            node_of[right_place], end_of[right_place] = left + 1, end
 
 
 @kernel
@@ -128,7 +135,7 @@ def _step_with_missing(node: np.uint64, nodes: _Nodes, values: NDArray[np.float6
 
 @inline
 def _all_ended(nodes: _Nodes, at: _Lanes) -> bool:
-    common = np.uint64(_QUIET_NAN)
+    common: Any = np.uint64(_QUIET_NAN)
     for lane in range(_LANES):
         common &= nodes.words[at[lane]]
     return bool(common == np.uint64(_QUIET_NAN))

@@ -62,6 +62,7 @@ def test_the_model_follows_a_changed_stream():
 def test_a_slow_stream_is_rebuilt_periodically():
     stream = Stream(make_job(window={"rebuild_every": "10m"}))
     stream.scores(normal_rows(8_000), timestamps=np.zeros(8_000))
+    stream.learner.window.snapshot()  # So that too little is new for a rebuild to be due on that account.
     swaps = stream.learner.swaps
     stream.scores(normal_rows(200), timestamps=np.full(200, 590_000))
     assert stream.learner.swaps == swaps

@@ -35,7 +35,7 @@ def connect(
     if input_topic in (output_topic, dead_topic):
         raise JobError(f"the job would read what it writes to the topic {input_topic}")
     _keep_secrets_out_of_logs()
-    with closing(_open(KafkaAdminClient, checked)) as admin:
+    with _quietly(), closing(_open(KafkaAdminClient, checked)) as admin:
         source_topic = existing_topic(admin, input_topic)
         output = ensure_topic(admin, output_topic, source_topic.partitions)
         dead = ensure_topic(admin, dead_topic, 1)
@@ -49,6 +49,18 @@ def _keep_secrets_out_of_logs() -> None:
     logger = logging.getLogger("kafka")
     if logger.getEffectiveLevel() < logging.INFO:
         logger.setLevel(logging.INFO)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The client logs each failed attempt, where one line should say why the job cannot start."""
+    logger = logging.getLogger("kafka")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def _open_sink(settings: Settings, source_topic: Topic, output: Topic, dead: Topic, clients: ExitStack) -> KafkaSink:

@@ -11,7 +11,7 @@ from streamforest.runtime.kafka.compression import CODECS
 
 _KNOWN: dict[str, Any] = KafkaAdminClient.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
 
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "client_id": "streamforest",
     "auto_offset_reset": "earliest",
     "bootstrap_timeout_ms": 8_000,

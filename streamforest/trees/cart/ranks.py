@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.jit import inline, kernel
+from streamforest.jit import as_int, inline, kernel
 from streamforest.trees.sampling import Rows
 from streamforest.trees.tables import Table, as_canonical_csr, is_sparse
 
@@ -95,7 +95,7 @@ def read_ranks(
     count, entry_rows = 0, table.entry_rows[first:end]
     if len(column) <= _ENTRIES_PER_SEARCH * len(rows):
         for entry in range(len(column)):
-            member = np.int64(places[entry_rows[entry]]) - start
+            member = as_int(places[entry_rows[entry]]) - start
             ranks[np.uint64(count)], members[np.uint64(count)] = column[entry], member
             count += (member >= 0) & (member < len(rows))
         return count

@@ -32,7 +32,8 @@ class Service:
     def __exit__(self, *_):
         self.process.kill()
         self.process.wait()
-        print(self.log)
+        if self.process.returncode:
+            print(self.log)
 
     @property
     def log(self):

@@ -73,8 +73,7 @@ class Forest:
         """`build(self)`, made on first use and kept, but never stored with the forest."""
         if build not in self._derived:
             self._derived[build] = build(self)
-        derived: _MOST_LEAVES = 1 << 30
-_Derived = self._derived[build]
+        derived: _Derived = self._derived[build]
         return derived
 
     def take(self, first_tree: int, end_tree: int) -> "Forest":

@@ -1,0 +1,47 @@
+"""A throwaway broker, and measuring the service's process on it."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+
+from tests.service import Service
+
+
+@contextmanager
+def start_broker():
+    script = Path(__file__).parent.parent / "scripts" / "kafka"
+    with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE, text=True) as kafka:
+        try:
+            yield kafka.stdout.readline().strip() or sys.exit("Kafka did not start")
+        finally:
+            kafka.terminate()
+
+
+class Run(NamedTuple):
+    name: str
+    steady_rate: float  # Records per CPU-second of the whole process, from when it is ready to read.
+    life_rate: float  # With imports and loading kernels too.
+    megabytes: np.ndarray  # Resident, five times a second.
+
+
+def run_service(broker, topic, count, **settings):
+    with tempfile.TemporaryDirectory() as folder, Service(Path(folder), broker, topic, **settings) as service:
+        process, megabytes = psutil.Process(service.process.pid), []
+        while "reading" not in service.log:
+            assert service.process.poll() is None, service.log
+            time.sleep(0.002)
+        started = sum(process.cpu_times()[:2])
+        while service.metric("records_total") < count:
+            megabytes.append(process.memory_info().rss / 1e6)
+            time.sleep(0.2)
+        service.wait_for(count)
+        seconds = sum(process.cpu_times()[:2])
+        assert service.stop() == 0
+    return Run(service.name, count / (seconds - started), count / seconds, np.array(megabytes))

@@ -1,0 +1,49 @@
+"""Kafka to Kafka on a real broker, in records per CPU-second beside an expert's script, and memory over a long run."""
+
+import argparse
+import subprocess
+import sys
+
+import numpy as np
+
+from benchmarks.broker import run_service, start_broker
+from benchmarks.common import Targets, print_header, print_row
+from benchmarks.pipelines import FIELDS, host_records
+from tests.kafka_support import create_topic, produce
+
+DISTINCT_RECORDS = 1_000_000
+
+
+def run_tuned(broker, topic, count):
+    command = [sys.executable, "-m", "benchmarks.pipelines", broker, topic, str(count)]
+    return float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--millions", type=int, default=10, help="records in the topic")
+    millions, targets = parser.parse_args().millions, Targets()
+    with start_broker() as broker:
+        topic, records = create_topic(broker, partitions=4), host_records(DISTINCT_RECORDS)
+        for _ in range(millions):
+            produce(broker, topic, records, {"linger.ms": 20})
+        small = create_topic(broker)
+        produce(broker, small, records[:1_000])
+        run_service(broker, small, 1_000, fields=FIELDS)  # Fills numba's cache.
+
+        before = run_tuned(broker, topic, DISTINCT_RECORDS)
+        ours = run_service(broker, topic, millions * DISTINCT_RECORDS, fields=FIELDS)
+        tuned = max(before, run_tuned(broker, topic, DISTINCT_RECORDS))
+
+    print_header("pipeline", "records per CPU-second", "ratio")
+    for name, rate in {"tuned": tuned, "streamforest": ours.steady_rate, "with start-up": ours.life_rate}.items():
+        print_row(name, f"{rate:,.0f}", f"{rate / tuned:.1f}x")
+    quarters = [np.median(part) for part in np.array_split(ours.megabytes, 4)]
+    targets.at_least("ratio to tuned", ours.steady_rate / tuned, 2)
+    targets.at_most("peak resident MB", ours.megabytes.max(), 500)
+    targets.at_most("MB gained from the second quarter to the last", quarters[3] - quarters[1], 25)
+    targets.finish()
+
+
+if __name__ == "__main__":
+    main()

@@ -20,7 +20,7 @@ TABLES = [
 
 
 def compare(kind, X, y):
-    """Speed over the faster peer, and our accuracy (or R²) and scikit-learn's, on a few splits: more for small tables."""
+    """Speed over the faster peer, then our accuracy (or R²) and scikit-learn's. Small tables get more splits."""
     seconds, scores = [], []
     for seed in range(int(np.clip(20_000 // len(X), 2, 20))):
         train, test, y_train, y_test = train_test_split(X, y, random_state=seed)

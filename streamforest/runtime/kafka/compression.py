@@ -38,7 +38,7 @@ def expand(codec: int, payload: memoryview) -> memoryview:
 
 def _compress_lz4(payload: memoryview) -> Any:
     compressor = cramjam.lz4.Compressor(level=_LEVEL, block_linked=False)  # Brokers refuse linked blocks.
-    compressor.compress(payload)
+    compressor.compress(bytes(payload))
     return compressor.finish()
 
 

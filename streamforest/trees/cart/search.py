@@ -10,12 +10,13 @@ from streamforest.trees.cart.gains import FORBIDDEN, fill_gains
 from streamforest.trees.cart.nodes import Node
 from streamforest.trees.cart.ranks import MISSING, RankedTable, Ranks, read_ranks
 from streamforest.trees.cart.rules import EXACT, RANDOM, GrowthRules
-from streamforest.trees.cart.workspace import GRID_BINS, SMALL_NODE, Floats, Workspace
+from streamforest.trees.cart.workspace import SMALL_NODE, Floats, Workspace
 from streamforest.trees.sampling import RandomState, draw_below, draw_fraction, draw_threshold
 
 NONE_MISSING, MISSING_LEFT, MISSING_RIGHT = range(3)
 _TOP_RANK = (1 << 31) - 1
 _ROWS_PER_BIN = 2
+_GRID_BINS = 256
 
 
 class Split(NamedTuple):
@@ -38,7 +39,7 @@ def find_split(
         is_zooming = n_drawn == n_features or (any_varies and n_drawn >= rules.max_features)
         if is_zooming and best.blur == 0:
             break
-        feature, low, high = best.feature, best.below - 2 * best.blur - 1, best.below + 2 * best.blur + 2
+        feature, low, high = best.feature, best.below - best.blur - 1, best.below + 2 * best.blur + 2
         if not is_zooming:
             drawn = n_drawn + draw_below(state, n_features - n_drawn)
             feature, low, high = features[drawn], 0, _TOP_RANK
@@ -89,7 +90,9 @@ def _try_feature(
             threshold = draw_threshold(state, levels[low], levels[top])
             n_bins = bin_by_threshold(ranks, levels, threshold, work.bins)
         else:
-            n_bins, shift = _bin(n_items, max(low, zoom_low), min(high, zoom_high), rules.thresholds == EXACT, work)
+            most_bins = len(work.gains) if rules.thresholds == EXACT or zoom_high < _TOP_RANK else _GRID_BINS
+            low, high = max(low, zoom_low), min(high, zoom_high)
+            n_bins, shift = _bin(n_items, low, high, most_bins, rules.thresholds == EXACT, work)
         gain = fill_gains(node, n_entries, n_bins, rules, work)
         if gain > best.gain:
             below = _highest_left(ranks, gain, work)
@@ -103,13 +106,13 @@ def _try_feature(
 
 
 @inline
-def _bin(n_items: int, low: int, high: int, exact: bool, work: Workspace) -> tuple[int, int]:
+def _bin(n_items: int, low: int, high: int, most_bins: int, exact: bool, work: Workspace) -> tuple[int, int]:
     """Gives the number of bins, and the log of their width in ranks."""
     if high - low >= n_items and n_items <= SMALL_NODE:
         return bin_by_counting(n_items, work), 0
     if high - low >= 2 * n_items and exact and n_items <= len(work.gains):
         return bin_by_sorting(work.ranks[:n_items], low, high, work), 0
-    most_bins, shift = len(work.gains) if exact else min(GRID_BINS, max(SMALL_NODE, n_items // _ROWS_PER_BIN)), 0
+    most_bins, shift = most_bins if exact else min(most_bins, max(SMALL_NODE, n_items // _ROWS_PER_BIN)), 0
     while (high - low) >> shift >= most_bins:
         shift += 1
     return bin_by_grid(work.ranks[:n_items], low, high, shift, work.bins), shift

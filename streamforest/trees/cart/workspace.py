@@ -10,7 +10,7 @@ from streamforest.trees.cart.rules import EXACT, GrowthRules
 from streamforest.trees.sampling import Rows
 
 SMALL_NODE = 64  # Up to this many rows, every threshold is tried whatever the rules.
-GRID_BINS = 256
+_LEAST_BINS = 2_048
 _MOST_HISTOGRAM_ITEMS = 1 << 25
 
 Floats = NDArray[np.float64]
@@ -48,7 +48,7 @@ class Workspace(NamedTuple):
     def allocate(targets: Targets, n_features: int, sample_size: int, rules: GrowthRules) -> "Workspace":
         n_table_rows, n_outputs = targets.values.shape
         n_items, n_columns = sample_size + SMALL_NODE, 1 + min(targets.n_classes or n_outputs, sample_size * n_outputs)
-        n_bins = max(GRID_BINS, min(n_items, _MOST_HISTOGRAM_ITEMS // n_columns) if rules.thresholds == EXACT else 0)
+        n_bins = max(_LEAST_BINS, min(n_items, _MOST_HISTOGRAM_ITEMS // n_columns) if rules.thresholds == EXACT else 0)
         return Workspace(
             columns=np.empty(sample_size * n_outputs, np.uint32),
             amounts=np.empty(sample_size * n_outputs),

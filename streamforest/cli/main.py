@@ -1,7 +1,6 @@
 """The `streamforest` command. Each command imports what it needs when it runs, so that --help answers at once."""
 
 import logging
-import os
 import signal
 from pathlib import Path
 from threading import Event
@@ -10,6 +9,7 @@ from typing import Any
 
 import click
 
+from streamforest.cli.process import tune_process
 from streamforest.errors import JobError, StreamforestError
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -31,8 +31,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="streamforest")
 def main() -> None:
     """Streaming anomaly detection and feature embedding for Kafka."""
-    # Matrices here are small, and idle BLAS threads spin.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    tune_process()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("streamforest").setLevel(logging.INFO)
 

@@ -58,7 +58,9 @@ def visit_chunks(forest: Forest, X: Table, visit: _Visit, out: NDArray[Any], n_t
         visit(forest.derive(Walker).find(take_rows(X, slice(None))), out)
         return
     X = as_canonical_csr(X) if is_sparse(X) else X
-    step = max(1, min(_CHUNK_ROWS, _CHUNK_ITEMS // max(forest.n_trees, forest.n_features)))
+    # Large trees take long to bring into the cache, so each serves as many rows as will stay there beside it.
+    step = _CHUNK_ROWS * (1 if forest.most_leaves <= MOST_LEAVES else max(1, min(16, 128 // forest.n_features)))
+    step = max(1, min(step, _CHUNK_ITEMS // max(forest.n_trees, forest.n_features), -(-n_rows // n_threads)))
     share = step * max(1, -(-n_rows // (step * n_threads)))
 
     def visit_share(start: int) -> None:

@@ -88,6 +88,19 @@ def count_below(_: Any, array: Any, index: Any, value: Any) -> Any:
     return types.int64(array, index, array.dtype), generate
 
 
+@intrinsic
+def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
+    """Add to the float64 at `index` and the one after it, in one step."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pair = ir.VectorType(ir.DoubleType(), 2)
+        address = builder.bitcast(_locate(context, builder, signature, arguments, ir.DoubleType()), pair.as_pointer())
+        added = builder.insert_element(_repeat(builder, arguments[2], pair), arguments[3], ir.IntType(32)(1))
+        builder.store(builder.fadd(builder.load(address, align=1), added), address, align=1)
+
+    return types.none(array, index, types.float64, types.float64), generate
+
+
 def _define_operator(symbol: Callable[..., Any], instruction: str, right_type: Any) -> None:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         left, right = arguments

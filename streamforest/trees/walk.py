@@ -1,9 +1,10 @@
-"""Finding leaves in trees of any size, by taking a row down eight trees at once.
+"""Finding leaves in trees of any size, by following many (row, tree) paths at once.
 
-One path is a chain of dependent loads and unpredictable branches. Eight paths without branches overlap instead.
+One path is a chain of dependent loads and unpredictable branches. Here each pass takes every unfinished path a step
+down without a branch, so the processor overlaps their cache misses, and short paths do not wait for long ones.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,23 +12,27 @@ from numpy.typing import NDArray
 from streamforest.jit import as_int, inline, kernel
 from streamforest.trees.forest import Forest, Splits
 
-_LANES = 8
-_STEPS_PER_CHECK = 3
+_PATHS = 512
+_STEPS_PER_CHECK = 4
 _QUIET_NAN = 0x7FF8 << 48
-_Lanes = tuple[Any, ...]
 
 
 class _Nodes(NamedTuple):
     """Views of one array of 16-byte nodes, with the roots first: a threshold, a feature, and a left child.
 
     The right child follows the left. A leaf is its own left child, and its threshold is a NaN, which no value exceeds,
-    with the leaf's number in the low half. A node goes by twice its number, which indexes its threshold.
+    with the leaf's number in the low half.
     """
 
     thresholds: NDArray[np.float64]
-    words: NDArray[np.uint64]
     halves: NDArray[np.uint32]
     missing_right: NDArray[np.bool_]  # (n_nodes,)
+
+
+class _Paths(NamedTuple):
+    node: NDArray[np.uint32]
+    row_start: NDArray[np.uint32]  # In the flat table.
+    place: NDArray[np.uint32]  # In the flat result.
 
 
 class Walker:
@@ -37,7 +42,7 @@ class Walker:
         _link(forest.splits, self._words, self._missing_right)
 
     def find(self, X: NDArray[np.float64]) -> NDArray[np.uint32]:
-        """The leaves of C-ordered rows, as (n_trees, n_rows)."""
+        """The leaves of C-ordered rows, as (n_trees, n_rows). Neither array may have 2^32 items."""
         leaves = np.empty((self._n_trees, len(X)), np.uint32)
         _walk(self._words, self._missing_right, X, leaves)
         return leaves
@@ -68,74 +73,42 @@ def _link(splits: Splits, words: NDArray[np.uint64], missing_right: NDArray[np.b
 def _walk(
     words: NDArray[np.uint64], missing_right: NDArray[np.bool_], X: NDArray[np.float64], leaves: NDArray[np.uint32]
 ) -> None:
-    nodes = _Nodes(words.view(np.float64), words, words.view(np.uint32), missing_right)
-    has_missing = np.zeros(len(X), np.bool_)
-    for row in range(len(X)):
-        n_missing = 0
-        for feature in range(X.shape[1]):
-            n_missing += X[row, feature] != X[row, feature]
-        has_missing[row] = n_missing > 0
-    for first_tree in range(0, len(leaves), _LANES):
-        _walk_trees(nodes, X, has_missing, first_tree, leaves)
+    nodes, values = _Nodes(words.view(np.float64), words.view(np.uint32), missing_right), X.reshape(-1)
+    room = np.empty((3, 2 * _PATHS + 16), np.uint32)
+    paths, found, n_paths, n_missing = _Paths(room[0], room[1], room[2]), leaves.reshape(-1), 0, 0
+    for index in range(len(values)):
+        n_missing += values[index] != values[index]
+    n_trees, n_rows = leaves.shape
+    for tree in range(n_trees):
+        for first_row in range(0, n_rows, _PATHS):
+            for row in range(first_row, min(first_row + _PATHS, n_rows)):
+                path, n_paths = np.uint64(n_paths), n_paths + 1
+                paths.node[path], paths.row_start[path], paths.place[path] = tree, row * X.shape[1], tree * n_rows + row
+            is_last = tree == n_trees - 1 and first_row + _PATHS >= n_rows
+            while n_paths > (0 if is_last else _PATHS // 2):
+                for _ in range(_STEPS_PER_CHECK):
+                    _step(nodes, values, paths, n_paths, n_missing > 0)
+                n_paths = _retire(nodes, paths, n_paths, found)
 
 
 @inline
-def _walk_trees(
-    nodes: _Nodes, X: NDArray[np.float64], has_missing: NDArray[np.bool_], first_tree: int, leaves: NDArray[np.uint32]
-) -> None:
-    trees = _each_lane(_clamp, (0, 1, 2, 3, 4, 5, 6, 7), (first_tree, len(leaves) - 1))
-    for row in range(len(X)):
-        at, context = _each_lane(_place, trees, ()), (nodes, X[row])
-        while not _all_ended(nodes, at):
-            if has_missing[row]:
-                at = _each_lane(_step_with_missing, at, context)
-                continue
-            for _ in range(_STEPS_PER_CHECK):
-                at = _each_lane(_step, at, context)
-        for lane in range(_LANES):
-            leaves[trees[lane], row] = nodes.words[at[lane]]
+def _step(nodes: _Nodes, values: NDArray[np.float64], paths: _Paths, n_paths: int, any_missing: bool) -> None:
+    for path in range(n_paths):
+        node = as_int(paths.node[path])
+        value = values[np.uint32(paths.row_start[path] + nodes.halves[4 * node + 2])]
+        goes_right = value > nodes.thresholds[2 * node]
+        if any_missing:
+            goes_right |= (value != value) & nodes.missing_right[node]
+        paths.node[path] = nodes.halves[4 * node + 3] + goes_right
 
 
 @inline
-def _each_lane(function: Any, lanes: _Lanes, context: tuple[Any, ...]) -> _Lanes:
-    """Spelt out, so that every lane stays in a register."""
-    return (
-        function(lanes[0], *context),
-        function(lanes[1], *context),
-        function(lanes[2], *context),
-        function(lanes[3], *context),
-        function(lanes[4], *context),
-        function(lanes[5], *context),
-        function(lanes[6], *context),
-        function(lanes[7], *context),
-    )
-
-
-@inline
-def _clamp(lane: int, first_tree: int, last_tree: int) -> np.uint64:
-    return np.uint64(min(first_tree + lane, last_tree))
-
-
-@inline
-def _place(tree: np.uint64) -> np.uint64:
-    return tree + tree
-
-
-@inline
-def _step(node: np.uint64, nodes: _Nodes, values: NDArray[np.float64]) -> np.uint64:
-    goes_right = values[nodes.halves[node + node + np.uint64(2)]] > nodes.thresholds[node]
-    return _place(nodes.halves[node + node + np.uint64(3)] + np.uint64(goes_right))
-
-
-@inline
-def _step_with_missing(node: np.uint64, nodes: _Nodes, values: NDArray[np.float64]) -> np.uint64:
-    value = values[nodes.halves[node + node + np.uint64(2)]]
-    return _step(node, nodes, values) + _place(np.uint64((value != value) & nodes.missing_right[node >> np.uint64(1)]))
-
-
-@inline
-def _all_ended(nodes: _Nodes, at: _Lanes) -> bool:
-    common: Any = np.uint64(_QUIET_NAN)
-    for lane in range(_LANES):
-        common &= nodes.words[at[lane]]
-    return bool(common == np.uint64(_QUIET_NAN))
+def _retire(nodes: _Nodes, paths: _Paths, n_paths: int, found: NDArray[np.uint32]) -> int:
+    """Record the paths that have ended, and move the others to the front. Gives their number."""
+    n_unfinished = 0
+    for path in range(n_paths):
+        node, kept = as_int(paths.node[path]), np.uint64(n_unfinished)
+        found[paths.place[path]] = nodes.halves[4 * node]
+        paths.node[kept], paths.row_start[kept], paths.place[kept] = node, paths.row_start[path], paths.place[path]
+        n_unfinished += nodes.halves[4 * node + 3] != node
+    return n_unfinished

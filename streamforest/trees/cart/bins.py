@@ -22,9 +22,20 @@ def bin_by_grid(ranks: Ranks, low: int, high: int, shift: int, bins: NDArray[np.
 
 
 @inline
-def bin_by_threshold(ranks: Ranks, levels: Floats, threshold: float, bins: NDArray[np.uint32]) -> int:
+def bin_by_threshold(
+    ranks: Ranks, low: int, high: int, levels: Floats, threshold: float, bins: NDArray[np.uint32]
+) -> int:
+    """Rank `low` is at most the threshold, and rank `high` is above it."""
+    if len(ranks) <= SMALL_NODE:
+        for index in range(len(ranks)):
+            bins[index] = not levels[ranks[index]] <= threshold
+        return 2
+    span = high - low
+    while span > 1:
+        low += span // 2 * (levels[np.uint64(low + span // 2)] <= threshold)
+        span -= span // 2
     for index in range(len(ranks)):
-        bins[index] = not levels[ranks[index]] <= threshold
+        bins[index] = ranks[index] > np.uint32(low)
     return 2
 
 

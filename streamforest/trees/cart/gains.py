@@ -10,15 +10,17 @@ from streamforest.jit import inline
 from streamforest.trees.cart.nodes import Node
 from streamforest.trees.cart.rules import GrowthRules
 from streamforest.trees.cart.workspace import Floats, Workspace
+from streamforest.trees.vectors import add_pair
 
 FORBIDDEN = -1.0
+_FEW_BINS = 8
 _LEAST_PRODUCT = 1e-16  # Rounding can leave a side no weight at all, when weights differ enormously.
 
 
 @inline
 def fill_gains(node: Node, n_entries: int, n_bins: int, rules: GrowthRules, work: Workspace) -> float:
     """Gives the highest. The first `n_entries` items are rows; one more stands for all the node's others, if any."""
-    _fill_histogram(node, n_entries, work)
+    _fill_histogram(node, n_entries, n_bins, work)
     if n_entries < len(node.rows):
         _add_remainder(work.histogram, n_bins, work.totals[: node.n_columns], work.bins[n_entries])
     if node.n_columns == 2:
@@ -31,25 +33,28 @@ def fill_gains(node: Node, n_entries: int, n_bins: int, rules: GrowthRules, work
 
 
 @inline
-def _fill_histogram(node: Node, n_entries: int, work: Workspace) -> None:
-    histogram = work.histogram
+def _fill_histogram(node: Node, n_entries: int, n_bins: int, work: Workspace) -> None:
+    """Additions to one cell wait for each other, so where bins are few, the rows take turns among four copies."""
+    histogram, size = work.histogram, n_bins * node.n_columns
+    copy_stride = np.uint64(size if n_bins <= _FEW_BINS and n_entries >= 4 * size else 0)
+    n_outputs, n_columns = np.uint64(node.n_outputs), np.uint64(node.n_columns)
     if node.n_columns == 2:
         for index in range(n_entries):
-            member, place = work.members[index], np.uint64(2) * work.bins[index]
-            weight, amount = (
-                histogram[place] + node.weights[member],
-                histogram[place + np.uint64(1)] + work.amounts[member],
-            )
-            histogram[place], histogram[place + np.uint64(1)] = weight, amount
-        return
-    n_outputs, n_columns = np.uint64(node.n_outputs), np.uint64(node.n_columns)
-    for output in range(n_outputs):
+            member, place = work.members[index], np.uint64(2) * work.bins[index] + np.uint64(index & 3) * copy_stride
+            add_pair(histogram, place, node.weights[member], work.amounts[member])
+    else:
         for index in range(n_entries):
-            member, place = work.members[index], n_columns * work.bins[index]
-            item = member * n_outputs + output
+            member, place = work.members[index], n_columns * work.bins[index] + np.uint64(index & 3) * copy_stride
+            histogram[place] += node.weights[member]
+            item = member * n_outputs
             histogram[place + work.columns[item]] += work.amounts[item]
-            if output == 0:
-                histogram[place] += node.weights[member]
+            if n_outputs > 1:
+                for other in range(item + np.uint64(1), item + n_outputs):
+                    histogram[place + work.columns[other]] += work.amounts[other]
+    for cell in range(copy_stride):
+        for copy in range(np.uint64(1), np.uint64(4)):
+            histogram[cell] += histogram[cell + copy * copy_stride]
+            histogram[cell + copy * copy_stride] = 0
 
 
 @inline

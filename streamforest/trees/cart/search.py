@@ -88,7 +88,7 @@ def _try_feature(
         threshold, shift = np.nan, 0
         if rules.thresholds == RANDOM:
             threshold = draw_threshold(state, levels[low], levels[top])
-            n_bins = bin_by_threshold(ranks, levels, threshold, work.bins)
+            n_bins = bin_by_threshold(ranks, low, high, levels, threshold, work.bins)
         else:
             most_bins = len(work.gains) if rules.thresholds == EXACT or zoom_high < _TOP_RANK else _GRID_BINS
             low, high = max(low, zoom_low), min(high, zoom_high)

@@ -1,0 +1,52 @@
+"""The manual's examples run, and its tables keep up with the product."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from streamforest import Job
+from streamforest.job import _known_keys
+from streamforest.runtime.metrics import Metrics
+from tests.streams import make_job
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(language):
+    return [
+        pytest.param(code, id=page.name)
+        for page in PAGES
+        for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+    ]
+
+
+@pytest.mark.parametrize("code", examples("python"))
+def test_python_examples_run(code, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(code, {})
+
+
+@pytest.mark.parametrize("text", examples("yaml"))
+def test_job_examples_are_valid(text, tmp_path):
+    (tmp_path / "job.yaml").write_text(text)
+    assert Job.from_file(tmp_path / "job.yaml").fields
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    links = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_every_job_key_is_described():
+    page = (ROOT / "docs" / "job.md").read_text()
+    keys = [key.removeprefix("fields[...].") for key, _ in _known_keys(Job)]
+    assert [key for key in keys if not re.search(rf"[`{{]{re.escape(key)}\b", page)] == []
+
+
+def test_the_metrics_page_lists_exactly_the_metrics():
+    listed = re.findall(r"^\| `(\w+)", (ROOT / "docs" / "metrics.md").read_text(), re.MULTILINE)
+    served = [family.name + "_total" * (family.type == "counter") for family in Metrics(make_job()).collect()]
+    assert sorted(f"streamforest_{name}" for name in listed) == sorted(served)

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from sklearn.model_selection import train_test_split
 
 
 def data_folder(description):
@@ -17,6 +18,15 @@ def data_folder(description):
 def load(path):
     with np.load(path) as file:
         return file["X"].astype(np.float64), file["y"]
+
+
+def tabular_splits(path):
+    """Three seeds, each with a 70/30 split by class of at most 10,000 shuffled rows."""
+    for seed in range(3):
+        X, y = load(path)
+        if len(X) > 10_000:
+            X, _, y, _ = train_test_split(X, y, train_size=10_000, stratify=y, random_state=seed)
+        yield seed, *train_test_split(X, y, test_size=0.3, stratify=y, random_state=seed)
 
 
 def race(calls, rounds=5, repeats=1):

@@ -99,7 +99,7 @@ def main():
     with start_broker() as broker:
         means = compare(broker, servers)
         compare(broker, [path for path in paths if path not in servers])
-    targets.at_least("servers, ratio to scikit-learn", means["backtest"] / means["scikit-learn"], 1)
+    targets.at_least("servers, ratio to scikit-learn", means["backtest"] / means["scikit-learn"], 1.5)
     targets.finish()
 
 

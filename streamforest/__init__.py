@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streamforest.detectors.anomaly import AnomalyForest as AnomalyForest
     from streamforest.detectors.isolation import IsolationForest as IsolationForest
     from streamforest.embed.embedding import RandomTreesEmbedding as RandomTreesEmbedding
     from streamforest.heads.bagging import BaggingClassifier as BaggingClassifier
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that the command line answers without loading numba and scikit-learn.
 _MODULES = {
+    "AnomalyForest": "detectors.anomaly",
     "BaggingClassifier": "heads.bagging",
     "BaggingRegressor": "heads.bagging",
     "DecisionTreeClassifier": "heads.trees",

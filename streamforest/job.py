@@ -61,6 +61,7 @@ class Window(_Section, frozen=True):
     size: Annotated[int, Meta(ge=1_024, le=1_048_576)] = 16_384
     half_life: Duration = Duration.parse("1d")
     rebuild_every: Duration = Duration.parse("1h")
+    relearn_after: Duration | None = None
 
 
 class Metrics(_Section, frozen=True):
@@ -77,6 +78,7 @@ class Job(_Section, frozen=True):
     input: Input = Input()
     output: Output = Output()
     labels: Labels | None = None
+    detector: Literal["anomaly_forest", "isolation_forest"] = "anomaly_forest"
     threshold: Annotated[float, Meta(gt=0, le=1_000)] = 3.0
     window: Window = Window()
     metrics: Metrics = Metrics()

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from streamforest.detectors.anomaly import AnomalyForest
 from streamforest.detectors.isolation import IsolationForest
 from streamforest.embed.embedding import RandomTreesEmbedding
 from streamforest.errors import ModelError
@@ -19,6 +20,7 @@ from streamforest.online.kinds import MODEL_KINDS
 from streamforest.packing import Kind, pack, unpack
 
 _ESTIMATORS = (
+    AnomalyForest,
     IsolationForest,
     RandomTreesEmbedding,
     trees.DecisionTreeClassifier,

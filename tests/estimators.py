@@ -10,7 +10,7 @@ NAMES = [name for name in streamforest.__all__ if name.endswith(("Forest", "Embe
 def make(name, **parameters):
     """Parameters that the estimator does not have are left out."""
     estimator = getattr(streamforest, name)()
-    wanted = {"n_estimators": 10, "random_state": 0, **parameters}
+    wanted = {"n_estimators": 10, "random_state": 0, "threshold": 1.0, **parameters}
     return estimator.set_params(**{key: value for key, value in wanted.items() if key in estimator.get_params()})
 
 

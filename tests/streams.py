@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+from scipy.signal import lfilter
 
 from streamforest import Job, Processor
 from streamforest.records.batch import Batch, Spans
@@ -65,3 +66,26 @@ class Stream:
 
     def scores(self, X, **options):
         return self.feed(as_records(X), **options).scores
+
+
+def autocorrelated(noise, correlation):
+    """Columns with the variance of `noise`, and this correlation from one row to the next."""
+    return lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], noise, axis=0)
+
+
+SHAPES = {
+    "normal": lambda random, size: random.standard_normal(size),
+    "uniform": lambda random, size: random.random(size),
+    "skewed": lambda random, size: random.lognormal(0, 1, size),
+    "heavy tails": lambda random, size: random.standard_t(3, size),
+    "counts": lambda random, size: random.poisson(np.geomspace(0.05, 50, size[1]), size) * 1.0,
+    "clusters": lambda random, size: (
+        random.standard_normal(size) + 8 * np.sin(random.integers(5, size=(size[0], 1)) * (1 + np.arange(size[1])))
+    ),
+    "correlated": lambda random, size: 0.2 * random.standard_normal(size) + random.standard_normal((size[0], 1)),
+}
+
+
+def shaped_rows(shape, count, n_fields, seed=0):
+    """Fields of very different scales."""
+    return SHAPES[shape](np.random.default_rng(seed), (count, n_fields)) * np.geomspace(1e-6, 1e9, n_fields)

@@ -1,6 +1,7 @@
 """What `streamforest backtest` prints."""
 
 import heapq
+import json
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 from rich.console import Console
 from rich.progress import Progress
 
+from streamforest.cli.phrases import phrase
 from streamforest.errors import InputError
 from streamforest.job import Job
 from streamforest.online.learner import FIRST_MODEL_ROWS
@@ -24,7 +26,7 @@ _HIGHEST_SHOWN = 5
 class _Summary:
     def __init__(self, job: Job) -> None:
         self.tally = Tally(job.threshold)
-        self.highest: list[tuple[float, int]] = []  # Score and line.
+        self.highest: list[tuple[float, int, bytes]] = []  # Score, line and result.
         self._threshold = job.threshold
 
     def observe(self, batch: Batch, outcome: Outcome) -> None:
@@ -33,8 +35,10 @@ class _Summary:
             click.echo(f"line {letter.offset + 1}: {letter.reason}", err=True)
         self.tally.add(outcome)
         flagged = np.flatnonzero(outcome.scores >= self._threshold)
-        lines = batch.offsets[outcome.rows[flagged]] + 1
-        found = zip(outcome.scores[flagged].tolist(), lines.tolist(), strict=True)
+        found = [
+            (outcome.scores[index], batch.offsets[outcome.rows[index]] + 1, outcome.results.values.item(index) or b"")
+            for index in flagged[np.argsort(-outcome.scores[flagged], kind="stable")[:_HIGHEST_SHOWN]]
+        ]
         self.highest = heapq.nlargest(_HIGHEST_SHOWN, [*self.highest, *found], key=lambda pair: pair[0])
 
 
@@ -59,5 +63,5 @@ def show_backtest(job: Job, file: Path, output: Path | None) -> None:
     click.echo(
         f"flagged      {anomalies:,} ({anomalies / max(1, counts['scored']):.2%}) at threshold {job.threshold:g}"
     )
-    for score, line in summary.highest:
-        click.echo(f"  line {line:,} scored {score:.1f}")
+    for score, line, result in summary.highest:
+        click.echo(f"  line {line:,} scored {score:.1f}: {phrase(json.loads(result)['reasons'])}")

@@ -16,6 +16,13 @@ _TAIL_SHAPE = 0.25
 _LEAST_TAIL_SCALE = 1e-3
 
 
+def measure_tail(ordered: NDArray[np.float64], share: float) -> tuple[int, float]:
+    """How many of the highest values make the tail, and their mean excess, on which the very highest have no pull."""
+    tail = ordered[-max(16, int(len(ordered) * share)) :]
+    excess = tail - tail[0]
+    return len(tail), float(np.minimum(excess, 2 * excess[len(tail) * 4 // 5]).mean())
+
+
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """Maps a raw value to -log10 of the share of normal rows that reach it. Ties count as normal."""
@@ -43,8 +50,7 @@ class Calibration:
         ordered, count = np.sort(reference), len(reference)
         knots = np.unique(ordered[count - np.geomspace(1, count, _KNOTS).round().astype(np.intp)])
         reaching = count - np.searchsorted(ordered, knots)
-        tail = ordered[-max(16, int(count * _TAIL_SHARE)) :]
-        scale = max(float(np.mean(tail - tail[0])), _LEAST_TAIL_SCALE)
+        scale = max(measure_tail(ordered, _TAIL_SHARE)[1], _LEAST_TAIL_SCALE)
         # The row being scored counts as one more that reaches its own value.
         return cls(knots, np.log10((count + 1) / (reaching + 1)), float(np.log10(count + 1)), scale)
 

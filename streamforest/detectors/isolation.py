@@ -13,7 +13,7 @@ from streamforest.detectors.depth import DepthModel
 from streamforest.estimator import COUNT, SHARE, Constraints, TreeEstimator, check_weights, resolve_size
 from streamforest.trees.tables import Table
 
-_AUTO_SAMPLES = 256
+AUTO_SAMPLES = 256
 
 
 class Detector(OutlierMixin, TreeEstimator):  # type: ignore[misc]
@@ -23,7 +23,6 @@ class Detector(OutlierMixin, TreeEstimator):  # type: ignore[misc]
         "max_samples": [StrOptions({"auto"}), COUNT, SHARE],
         "contamination": [StrOptions({"auto"}), Interval(Real, 0, 0.5, closed="right")],
     }
-    _stored = (*TreeEstimator._stored, "_model", "offset_")
 
     def decision_function(self, X: Table) -> NDArray[np.float64]:
         """(n_rows,): negative for anomalies."""
@@ -38,7 +37,8 @@ class Detector(OutlierMixin, TreeEstimator):  # type: ignore[misc]
 class IsolationForest(Detector):
     """Scores a row by how few random splits set it apart. Takes scikit-learn's parameters.
 
-    Depth alone misses one far-out field among many, a constant that moves, and missing values.
+    Depth alone misses one far-out field among many, a constant that moves, and missing values: `AnomalyForest`
+    catches those.
 
     >>> X = np.random.default_rng(0).standard_normal((1_000, 3))
     >>> IsolationForest(random_state=0).fit(X).predict([[0, 0, 0], [5, 5, 5]]).tolist()
@@ -47,6 +47,7 @@ class IsolationForest(Detector):
 
     _model: DepthModel
     _parameter_constraints: ClassVar[Constraints] = Detector._parameter_constraints | {"max_features": [COUNT, SHARE]}
+    _stored = (*TreeEstimator._stored, "_model", "offset_")
 
     def __init__(
         self,
@@ -68,7 +69,7 @@ class IsolationForest(Detector):
         X = self._check_training(X)
         n_rows, n_features = X.shape
         sample_size = (
-            min(_AUTO_SAMPLES, n_rows) if self.max_samples == "auto" else resolve_size(self.max_samples, n_rows)
+            min(AUTO_SAMPLES, n_rows) if self.max_samples == "auto" else resolve_size(self.max_samples, n_rows)
         )
         if sample_size > n_rows:
             warn(

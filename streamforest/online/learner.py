@@ -7,22 +7,37 @@ from concurrent.futures import Future, wait
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamforest.job import Job
+from streamforest.online.episodes import Floats, Verdicts
 from streamforest.online.generation import Generation
 from streamforest.online.head import LEAST_LABELS, Labelled
 from streamforest.online.labels import Classes
+from streamforest.online.memory import FLAGGED, Memory
 from streamforest.online.window import Sample, Window
 from streamforest.records.decode import Label
 
 FIRST_MODEL_ROWS = 256
-_LONGEST_STEP = 8_192
+_LONGEST_STEP, _WARY_STEP = 4_096, 1_024
+_WARY_SHARE = 0.004
 _DUE_SHARE = 1 / 8
 _PERIODIC_SHARE = 1 / 100
+_DUE_SURPRISES = 12  # About as many as move the threshold. In a steady stream, two enter between rebuilds.
+_MOST_FLAGGED_SHARE = 0.05
 _PATIENCE = 1.0  # Seconds.
 
 log = logging.getLogger(__name__)
+
+
+class UnfitModel(Exception):
+    """A new model would flag much of the traffic that the old one found normal."""
+
+
+def build_checked(job: Job, window: Sample, labelled: Labelled | None, recent: Floats) -> Generation:
+    generation = Generation.build(job, window, labelled)
+    if len(recent) and (share := np.mean(generation.detector.score(recent) >= FLAGGED)) > _MOST_FLAGGED_SHARE:
+        raise UnfitModel(f"it would flag {share:.0%} of the recent normal records")
+    return generation
 
 
 class Rebuilder:
@@ -43,34 +58,39 @@ class Rebuilder:
 class Learner:
     def __init__(self, job: Job, rebuilder: Rebuilder) -> None:
         self.generation: Generation | None = None
-        self.swaps = self.failures = 0
-        self.window = Window(job.window.size, len(job.fields))
+        self.swaps = self.failures = self.rejections = 0
+        self.memory = Memory(job.window.size, len(job.fields))
+        self.window = self.memory.window
         self.classes = Classes()
         self._labelled = Window(job.window.size // 2, len(job.fields) + 1)  # The last column is the class.
         self._job, self._rebuilder = job, rebuilder
         self._rebuild: Future[Generation] | None = None
         self._started_at = 0.0
+        self._longest_step = _LONGEST_STEP
         self._model_rows = self._rebuild_rows = 0
 
     def step_size(self) -> int:
-        """How many rows to score before learning from them: few at first, so that a young model is not overused."""
+        """How many rows to score before learning from them: few while the model is young, or flags many."""
         if self.generation is None:
             return max(1, FIRST_MODEL_ROWS - self.window.size) if self.failures == 0 else FIRST_MODEL_ROWS
-        return min(int(self.window.admitted * _DUE_SHARE) + 1, _LONGEST_STEP)
+        return min(int(self.window.admitted * _DUE_SHARE) + 1, self._longest_step)
 
-    def learn(self, rows: Sample, labels: Sequence[Label | None] | None) -> None:
-        self.window.add(rows)
+    def learn(self, rows: Sample, scores: Floats, verdicts: Verdicts, labels: Sequence[Label | None] | None) -> None:
+        self.memory.add(rows, scores, verdicts)
+        self._longest_step = _WARY_STEP if np.mean(scores >= FLAGGED) > _WARY_SHARE else _LONGEST_STEP
         if labels is not None:
             codes = self.classes.encode(labels)
             known = np.flatnonzero(~np.isnan(codes))
-            self._labelled.add(rows.take(known)._replace(values=np.column_stack([rows.values[known], codes[known]])))
+            self._labelled.add(rows.take(known).with_column(codes[known]))
 
     def refresh(self, time: float | None) -> None:
         """Swap in a finished rebuild, and start one that is due. `time` is the stream's, if it has one."""
         self._finish()
         if self._rebuild is None and self._is_due(time):
             self._started_at, self._rebuild_rows = time or 0.0, self.window.size
-            build = partial(Generation.build, self._job, self.window.snapshot(), self._labelled_snapshot())
+            window, recent = self.memory.snapshot()
+            recent = recent if self.generation else recent[:0]
+            build = partial(build_checked, self._job, window, self._labelled_snapshot(), recent)
             self._rebuild = self._rebuilder.start(build)
             self._finish()
 
@@ -83,13 +103,13 @@ class Learner:
         if self._labelled.size >= LEAST_LABELS:
             changed = max(changed, self._labelled.fresh / self._labelled.size)
         overdue = time is not None and abs(time - self._started_at) >= self._job.window.rebuild_every
-        return changed >= (_PERIODIC_SHARE if overdue else _DUE_SHARE)
+        return self.memory.surprises >= _DUE_SURPRISES or changed >= (_PERIODIC_SHARE if overdue else _DUE_SHARE)
 
     def _labelled_snapshot(self) -> Labelled | None:
         if self._job.labels is None:
             return None
-        values: NDArray[np.float64] = self._labelled.snapshot().values
-        return Labelled(values[:, :-1], values[:, -1].astype(np.intp), tuple(self.classes.names), self.classes.yes)
+        rows, codes = self._labelled.snapshot().split_column()
+        return Labelled(rows.values, codes.astype(np.intp), tuple(self.classes.names), self.classes.yes)
 
     def _finish(self) -> None:
         if self._rebuild is None:
@@ -103,7 +123,10 @@ class Learner:
         if not self._rebuild.done():
             return
         finished, self._rebuild = self._rebuild, None
-        if error := finished.exception():
+        if isinstance(error := finished.exception(), UnfitModel):
+            self.rejections += 1
+            log.warning("a new model is not used: %s", error)
+        elif error:
             self.failures += 1
             place = traceback.extract_tb(error.__traceback__)[-1]  # The message might quote a record's value.
             log.error("a rebuild failed with %s in %s, so the model stays", type(error).__name__, place.name)

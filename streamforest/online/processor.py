@@ -1,5 +1,6 @@
 """The path of a record: decode, score, learn, encode. It does no I/O, and the time is passed in."""
 
+import logging
 from collections.abc import Iterable
 from itertools import repeat
 from time import perf_counter
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from streamforest.job import Job
 from streamforest.online.clock import Clock
+from streamforest.online.episodes import NEW_NORMAL, STATE, Floats, follow_episodes
 from streamforest.online.learner import Learner, Rebuilder
 from streamforest.online.window import Sample
 from streamforest.records.batch import Batch, DeadLetter, Results
@@ -22,6 +24,8 @@ _WARMING_UP: dict[str, Iterable[Any]] = {
     "anomaly": repeat(False),
     "model": repeat(None),
 }
+
+log = logging.getLogger(__name__)
 
 
 class Outcome(NamedTuple):
@@ -43,6 +47,8 @@ class Processor:
         self.learner = Learner(job, rebuilder or Rebuilder())
         self._decoder = Decoder(job)
         self._clock = Clock()
+        self._episodes = np.zeros(1, STATE)  # For each partition.
+        self.new_normals = 0
 
     def process_batch(self, batch: Batch, now: float | None = None) -> Outcome:
         """`now` is the wall clock in epoch seconds, which no record's time can be after."""
@@ -61,12 +67,22 @@ class Processor:
             results += make_results({"id": ids[step], **members})
 
             timestamps = None if batch.timestamps is None else batch.timestamps[rows[step]]
-            half_lives = self._clock.advance(step.stop - step.start, timestamps, now) / self.job.window.half_life
-            self.learner.learn(Sample.of(X[step], partitions[step], offsets[step], half_lives), labels and labels[step])
+            times = self._clock.advance(step.stop - step.start, timestamps, now)
+            sample = Sample.of(X[step], partitions[step], offsets[step], times / self.job.window.half_life)
+            self._learn(sample, partitions[step].astype(np.intp), scores[step], times, labels and labels[step])
             self._refresh(batch)
 
         encoded = Results(partitions, batch.keys.take(rows), encode_results(results, self.job.output.format))
         return Outcome(encoded, dead_letters, rows, scores, len(batch) - len(rows) - len(dead_letters), model_seconds)
+
+    def _learn(self, rows: Sample, keys: NDArray[np.intp], scores: Floats, times: Floats, labels: Any) -> None:
+        if keys.max() >= len(self._episodes):
+            self._episodes = np.append(self._episodes, np.zeros(keys.max() + 1 - len(self._episodes), STATE))
+        verdicts = follow_episodes(self._episodes, keys, scores, times, rows.hashes, self.job.window.relearn_after)
+        for key in keys[verdicts.verdicts == NEW_NORMAL].tolist():
+            self.new_normals += 1
+            log.warning("a shift in partition %d has lasted so long that it is now learnt as the new normal", key)
+        self.learner.learn(rows, scores, verdicts, labels)
 
     def _refresh(self, batch: Batch) -> None:
         self.learner.refresh(None if batch.timestamps is None else self._clock.watermark)

@@ -50,6 +50,12 @@ class Sample(NamedTuple):
     def take(self, rows: NDArray[Any] | slice) -> "Sample":
         return Sample(self.values[rows], self.hashes[rows], self.priorities[rows])
 
+    def with_column(self, column: NDArray[np.float64]) -> "Sample":
+        return self._replace(values=np.column_stack([self.values, column]))
+
+    def split_column(self) -> tuple["Sample", NDArray[np.float64]]:
+        return self._replace(values=self.values[:, :-1]), self.values[:, -1]
+
 
 class Window:
     def __init__(self, capacity: int, n_columns: int) -> None:
@@ -58,14 +64,14 @@ class Window:
         self.fresh = 0  # Those that have entered since the last snapshot.
         self._parts = [Sample.empty(n_columns)]
         self._held = 0
-        self._cutoff = math.inf
+        self.cutoff = math.inf  # Only rows of lower priority enter.
 
     @property
     def size(self) -> int:
         return min(self._held, self.capacity)
 
     def add(self, rows: Sample) -> None:
-        entering = np.flatnonzero(rows.priorities < self._cutoff)
+        entering = np.flatnonzero(rows.priorities < self.cutoff)
         if len(entering):
             self._parts.append(rows.take(entering))
             self.admitted += len(entering)
@@ -79,12 +85,21 @@ class Window:
         self.fresh = 0
         return self._parts[0]
 
+    def remove(self, marks: NDArray[np.float64]) -> Sample:
+        """Take out the rows that have one of `marks` in their last column."""
+        self._compact()
+        rows = self._parts[0]
+        is_marked = np.isin(rows.values[:, -1], marks)
+        if is_marked.any():
+            self._parts, self._held, self.cutoff = [rows.take(~is_marked)], int((~is_marked).sum()), math.inf
+        return rows.take(is_marked)
+
     def _compact(self) -> None:
         if len(self._parts) > 1:
             merged = Sample.merge(self._parts, self.capacity)
             self._parts, self._held = [merged], merged.size
             if merged.size == self.capacity:
-                self._cutoff = float(merged.priorities.max())
+                self.cutoff = float(merged.priorities.max())
 
 
 @kernel

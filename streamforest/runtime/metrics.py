@@ -13,8 +13,7 @@ from prometheus_client.utils import floatToGoString
 
 from streamforest.errors import JobError
 from streamforest.job import Job
-from streamforest.online.learner import Learner
-from streamforest.online.processor import Outcome
+from streamforest.online.processor import Outcome, Processor
 from streamforest.records.batch import Batch
 from streamforest.runtime.tally import Tally
 
@@ -49,7 +48,9 @@ class Metrics:
         self._scores, self._delays, self._rebuilds = _Histogram(_SCORES), _Histogram(_SECONDS), _Histogram(_SECONDS)
         self._lag: dict[int, int] = {}
         self._progress: dict[int, float] = {}
-        self._swaps = self._failures = self._window_rows = self._ignored_labels = 0
+        self._swaps = self._failures = self._rejections = self._new_normals = self._held_rows = self._window_rows = (
+            self._ignored_labels
+        ) = 0
         self._model_time = 0.0
 
     @contextmanager
@@ -69,8 +70,8 @@ class Metrics:
             finally:
                 server.shutdown()
 
-    def record_batch(self, batch: Batch, outcome: Outcome, lag: Mapping[int, int | None], learner: Learner) -> None:
-        now = time.time()
+    def record_batch(self, batch: Batch, outcome: Outcome, lag: Mapping[int, int | None], processor: Processor) -> None:
+        now, learner = time.time(), processor.learner
         with self._lock:
             if len(batch):
                 self._tally.add(outcome)
@@ -81,6 +82,8 @@ class Metrics:
             self._progress = {p: now if p in batch.positions else self._progress.get(p, now) for p in lag}
             self._model_time = now if learner.swaps > self._swaps else self._model_time
             self._swaps, self._failures = learner.swaps, learner.failures
+            self._rejections, self._new_normals = learner.rejections, processor.new_normals
+            self._held_rows = learner.memory.quarantine.size
             self._window_rows, self._ignored_labels = learner.window.size, learner.classes.ignored
 
     def record_rebuild(self, seconds: float) -> None:
@@ -107,8 +110,13 @@ class Metrics:
                 ),
                 self._family("model_timestamp_seconds", "When the model was swapped in; 0 if none.", self._model_time),
                 self._family("window_rows", "Rows in the sample that models are built from.", self._window_rows),
+                self._family("quarantine_rows", "Rows kept out of the window for now.", self._held_rows),
+                self._family(
+                    "new_normals_total", "Shifts that lasted so long that they were learnt.", self._new_normals
+                ),
                 self._family("rebuilds_total", "Models swapped in.", self._swaps),
                 self._family("rebuild_failures_total", "Rebuilds that gave no model.", self._failures),
+                self._family("rebuild_rejections_total", "Models that flagged normal records.", self._rejections),
                 self._rebuilds.family("rebuild_duration_seconds", "How long rebuilds took.", name),
                 self._family("ignored_labels_total", "Labels past the limit of classes.", self._ignored_labels),
             ]

@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from streamforest.job import Job
 from streamforest.online.generation import Generation
@@ -46,12 +47,15 @@ def rehearse(job: Job) -> None:
     """Run made-up records through a job like this one, so that no rebuild or batch has to compile a kernel."""
     few, many = FIRST_MODEL_ROWS + 1, 8 * LEAST_SWEPT_ROWS + FIRST_MODEL_ROWS
     label_field = job.labels.field if job.labels else ""
-    rows = np.random.default_rng(0).random((many, len(job.fields))).tolist()
+    rows = np.random.default_rng(0).random((many, len(job.fields)))
     encode = msgspec.json.encode if job.input.format == "json" else msgspec.msgpack.encode
     values = Spans.of(
-        [encode({label_field: int(row[0] * 1e6) % 4, **dict(zip(job.fields, row, strict=True))}) for row in rows]
+        [
+            encode({label_field: int(row[0] * 1e6) % 4, **dict(zip(job.fields, row, strict=True))})
+            for row in rows.tolist()
+        ]
     )
-    processor = Processor(job)
+    processor = Processor(replace(job, threshold=0.1))
     for offsets in (np.arange(few), np.arange(few, many)):
         partitions, keys = np.zeros(len(offsets), np.int32), Spans.nulls(len(offsets))
         processor.process_batch(Batch("", partitions, offsets, offsets, keys, values.take(offsets), {}))

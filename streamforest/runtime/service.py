@@ -33,7 +33,7 @@ def serve(job: Job, stop: Event) -> None:
 
         def observe(batch: Batch, outcome: Outcome) -> None:
             nonlocal has_warned
-            metrics.record_batch(batch, outcome, source.lag(), processor.learner)
+            metrics.record_batch(batch, outcome, source.lag(), processor)
             if outcome.dead_letters and not has_warned:
                 first, has_warned = outcome.dead_letters[0], True
                 origin = f"{first.topic}/{first.partition}/{first.offset}"

@@ -40,14 +40,14 @@ def allocate_lines(n_lines: int) -> NDArray[np.uint8]:
     return room[start : start + n_lines * LINE_BYTES]
 
 
-def _locate(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any) -> Any:
+def locate(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any) -> Any:
     """The address of line `arguments[1]` of the contiguous array `arguments[0]`."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     index = context.cast(builder, arguments[1], signature.args[1], types.int64)
     return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [index])
 
 
-def _repeat(builder: Any, value: Any, vector: Any) -> Any:
+def repeat(builder: Any, value: Any, vector: Any) -> Any:
     first = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.count)(None))
 
@@ -55,7 +55,7 @@ def _repeat(builder: Any, value: Any, vector: Any) -> Any:
 @intrinsic
 def load_line(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_locate(context, builder, signature, arguments, _WORDS), align=1)
+        return builder.load(locate(context, builder, signature, arguments, _WORDS), align=1)
 
     return _LINE(array, index), generate
 
@@ -63,14 +63,14 @@ def load_line(_: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def store_line(_: Any, array: Any, index: Any, line: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _locate(context, builder, signature, arguments, _WORDS), align=1)
+        builder.store(arguments[2], locate(context, builder, signature, arguments, _WORDS), align=1)
 
     return types.none(array, index, _LINE), generate
 
 
 @intrinsic
 def fill_line(_: Any, word: Any) -> Any:
-    return _LINE(types.int64), lambda context, builder, signature, arguments: _repeat(builder, arguments[0], _WORDS)
+    return _LINE(types.int64), lambda context, builder, signature, arguments: repeat(builder, arguments[0], _WORDS)
 
 
 @intrinsic
@@ -81,8 +81,8 @@ def count_below(_: Any, array: Any, index: Any, value: Any) -> Any:
         vector, compare = (
             (_FLOATS, builder.fcmp_ordered) if array.dtype == types.float64 else (_HALVES, builder.icmp_unsigned)
         )
-        line = builder.load(_locate(context, builder, signature, arguments, vector), align=1)
-        below = compare("<", line, _repeat(builder, arguments[2], vector))
+        line = builder.load(locate(context, builder, signature, arguments, vector), align=1)
+        below = compare("<", line, repeat(builder, arguments[2], vector))
         return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(vector.count)), ir.IntType(64)))
 
     return types.int64(array, index, array.dtype), generate
@@ -94,8 +94,8 @@ def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pair = ir.VectorType(ir.DoubleType(), 2)
-        address = builder.bitcast(_locate(context, builder, signature, arguments, ir.DoubleType()), pair.as_pointer())
-        added = builder.insert_element(_repeat(builder, arguments[2], pair), arguments[3], ir.IntType(32)(1))
+        address = builder.bitcast(locate(context, builder, signature, arguments, ir.DoubleType()), pair.as_pointer())
+        added = builder.insert_element(repeat(builder, arguments[2], pair), arguments[3], ir.IntType(32)(1))
         builder.store(builder.fadd(builder.load(address, align=1), added), address, align=1)
 
     return types.none(array, index, types.float64, types.float64), generate
@@ -104,7 +104,7 @@ def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
 def _define_operator(symbol: Callable[..., Any], instruction: str, right_type: Any) -> None:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         left, right = arguments
-        return getattr(builder, instruction)(left, right if right_type == _LINE else _repeat(builder, right, _WORDS))
+        return getattr(builder, instruction)(left, right if right_type == _LINE else repeat(builder, right, _WORDS))
 
     type_callable(symbol)(lambda context: lambda left, right: _LINE if left == _LINE else None)
     lower_builtin(symbol, _LINE, right_type)(generate)

@@ -52,7 +52,7 @@ def test_extreme_and_missing_values_give_finite_scores():
 
 
 def test_the_model_follows_a_changed_stream():
-    stream = Stream(make_job(window={"size": 1_024, "half_life": 1_000}))
+    stream = Stream(make_job(window={"size": 1_024, "half_life": 1_000}, detector="isolation_forest"))
     stream.scores(normal_rows(5_000))
     scores = stream.scores(normal_rows(8_000, seed=1) + 20)
     assert scores[:10].min() > 3

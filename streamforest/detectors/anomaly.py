@@ -1,0 +1,86 @@
+"""The default detector, as a scikit-learn estimator."""
+
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils._param_validation import Interval
+
+from streamforest.detectors.isolation import AUTO_SAMPLES, Detector
+from streamforest.detectors.joint import JointModel
+from streamforest.detectors.reasons import Reasons
+from streamforest.estimator import Constraints, TreeEstimator, resolve_size
+from streamforest.trees.tables import Table, as_canonical_csr, is_sparse, iterate_dense, take_rows
+
+_MOST_ROWS = 65_536
+
+
+class AnomalyForest(Detector):
+    """Isolation depth joined with distances, with a calibrated score and reasons. This is the stream's detector.
+
+    `predict` flags rows that score at least `threshold`, unless `contamination` gives the share of the training rows
+    to flag. Anomalies that are many and alike among the training rows look normal to it.
+
+    >>> X = np.random.default_rng(0).standard_normal((5_000, 10))
+    >>> forest = AnomalyForest(random_state=0).fit(X)
+    >>> X[0, 7] = 50
+    >>> forest.predict(X[:2]).tolist(), forest.explain(X[:1])[0][0]["field"]
+    ([-1, 1], 'x7')
+    """
+
+    _model: JointModel
+    _parameter_constraints: ClassVar[Constraints] = Detector._parameter_constraints | {
+        "threshold": [Interval(Real, 0, None, closed="neither")]
+    }
+    _stored = (*TreeEstimator._stored, "_model", "_contaminated_offset")
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 100,
+        max_samples: float | str = "auto",
+        threshold: float = 3.0,
+        contamination: float | str = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._set_parameters(locals())
+
+    def fit(self, X: Table, y: object = None) -> Self:
+        """X is (n_rows, n_features). Up to 65,536 rows are drawn: some fit the model, and the rest calibrate it."""
+        X, seed = self._check_training(X), self._draw_seed()
+        drawn = np.random.default_rng(seed).choice(X.shape[0], min(X.shape[0], _MOST_ROWS), replace=False)
+        rows = take_rows(X.tocsr()[drawn].toarray(), slice(None)) if is_sparse(X) else take_rows(X, drawn)
+        sample_size = AUTO_SAMPLES if self.max_samples == "auto" else resolve_size(self.max_samples, X.shape[0])
+        self._model = JointModel.fit(rows, seed, self.n_estimators, sample_size)
+        self._contaminated_offset = None
+        if self.contamination != "auto":
+            scores = self._model.score(X, self._count_threads())
+            self._contaminated_offset = float(np.quantile(-scores, self.contamination))
+        return self
+
+    @property
+    def offset_(self) -> float:
+        """Follows `threshold`, with no need to fit again."""
+        offset = self._contaminated_offset
+        return float(np.nextafter(-self.threshold, 0)) if offset is None else offset
+
+    def anomaly_score(self, X: Table) -> NDArray[np.float64]:
+        """(n_rows,): -log10 of the share of normal rows that are expected to score at least as high."""
+        rows = self._check_rows(X)
+        return self._model.score(rows, self._count_threads())
+
+    def score_samples(self, X: Table) -> NDArray[np.float64]:
+        """(n_rows,): the opposite of `anomaly_score`, so low for anomalies."""
+        return -self.anomaly_score(X)
+
+    def explain(self, X: Table) -> list[list[dict[str, Any]]]:
+        """For each row, its up to three most unusual fields, as {"field": ..., "value": ..., "typical": ...}."""
+        X = self._check_rows(X)
+        names = list(getattr(self, "feature_names_in_", (f"x{index}" for index in range(X.shape[1]))))
+        chunks = iterate_dense(as_canonical_csr(X) if is_sparse(X) else X, 0, X.shape[0], 1_024)
+        return [reasons for _, rows in chunks for reasons in Reasons.find(self._model, rows).describe(names)]
+
+    def _is_whole(self) -> bool:
+        return bool(self._model.depth.forest.n_features == self.n_features_in_)

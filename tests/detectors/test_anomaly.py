@@ -1,0 +1,112 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamforest import AnomalyForest
+from tests.streams import SHAPES, normal_rows, shaped_rows
+
+N_TRAINING, N_PROBES = 16_000, 400
+every_table = pytest.mark.parametrize(("shape", "n_fields"), [(shape, n) for shape in SHAPES for n in (5, 50)])
+
+
+def fit_and_probes(X):
+    return AnomalyForest(random_state=0).fit(X[:N_TRAINING]), X[N_TRAINING:]
+
+
+def share_caught(forest, probes, *culprits):
+    """Flagged, with one of the culprits (a field, or a field for each row) as the first reason."""
+    first = np.array([int(reasons[0]["field"][1:]) if reasons else -1 for reasons in forest.explain(probes)])
+    return np.mean((forest.predict(probes) == -1) & np.any([first == culprit for culprit in culprits], axis=0))
+
+
+@every_table
+def test_one_far_field_is_caught_and_further_is_never_lower(shape, n_fields):
+    X = shaped_rows(shape, N_TRAINING + N_PROBES, n_fields)
+    X[:N_TRAINING:3_000, :3] = 1e30  # Earlier glitches must not blind a field.
+    forest, probes = fit_and_probes(X)
+    rows = np.arange(N_PROBES)
+    fields, signs = rows % n_fields, np.where(rows < N_PROBES // 2, 1, -1)
+    low, high = np.quantile(X, [0.001, 0.999], axis=0)[:, fields]
+    scores = []
+    for ranges in (5, 20, 1e3, 1e9, 1e200, np.inf):
+        probes[rows, fields] = np.where(signs > 0, high, low) + signs * ranges * (high - low)
+        scores.append(forest.anomaly_score(probes))
+        assert share_caught(forest, probes, fields) >= 0.95
+    assert np.isfinite(scores).all()
+    assert (np.diff(scores, axis=0) >= 0).all()
+
+
+@every_table
+@pytest.mark.parametrize("value", [7.001, -1e12, np.inf, np.nan])
+def test_a_constant_that_moves_or_goes_missing_is_caught(shape, n_fields, value):
+    X = shaped_rows(shape, N_TRAINING + N_PROBES, n_fields)
+    X[:, 2] = 7
+    forest, probes = fit_and_probes(X)
+    probes[:, 2] = value
+    assert share_caught(forest, probes, 2) >= 0.95
+
+
+@every_table
+def test_fields_that_part_are_caught(shape, n_fields):
+    X = shaped_rows(shape, N_TRAINING + N_PROBES, n_fields)
+    X[:, 0] = np.random.default_rng(1).normal(50, 10, len(X))
+    X[:, 1] = 1e6 * (X[:, 0] + np.random.default_rng(2).normal(0, 1, len(X)))
+    forest, probes = fit_and_probes(X)
+    probes[:, :2] = 62, 38e6
+    assert share_caught(forest, probes, 0, 1) >= 0.95
+
+
+@every_table
+def test_missing_values_are_news_only_where_they_are_rare(shape, n_fields):
+    X = shaped_rows(shape, N_TRAINING + 8_000, n_fields)
+    X[::5, 0] = np.nan
+    forest, probes = fit_and_probes(X)
+    assert np.mean(forest.predict(probes[::5]) == -1) < 0.005
+    probes[:, 3] = np.nan
+    assert share_caught(forest, probes[:N_PROBES], 3) >= 0.95
+    assert forest.predict(np.full((1, n_fields), np.nan)) == -1
+
+
+def test_a_value_between_clusters_is_explained_by_its_neighbours():
+    X = 0.05 * normal_rows(8_000, 3)
+    corners = np.array([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]])  # No field says anything linear of another.
+    forest = AnomalyForest(random_state=0).fit(X + corners[np.arange(8_000) % 4])
+    ((reason, *_),) = forest.explain([[1.0, 1.0, 1.0]])
+    assert forest.predict([[1.0, 1.0, 1.0]]) == -1
+    assert reason["typical"] == pytest.approx(0, abs=0.2)
+
+
+def test_reasons_have_the_users_names_and_units():
+    load, noise, memory = normal_rows(8_000, 3).T
+    frame = pd.DataFrame(
+        {"cpu": 40 + 10 * load, "requests": 4e3 + 1e3 * load + 30 * noise, "memory": 8e9 + 1e8 * memory}
+    )
+    probes = pd.DataFrame([[1e3, 4e3, 8e9], [55, 3e3, 8e9], [40, np.nan, -np.inf]], columns=frame.columns)
+    far, parted, broken = AnomalyForest(random_state=0).fit(frame).explain(probes)
+    assert far == [{"field": "cpu", "value": 1e3, "typical": pytest.approx(40, abs=1)}]
+    assert {reason["field"]: reason["typical"] for reason in parted} == pytest.approx(
+        {"cpu": 30, "requests": 5.5e3}, rel=0.02
+    )
+    assert [(reason["field"], reason["value"]) for reason in broken] == [
+        ("requests", None),
+        ("memory", -np.finfo(float).max),
+    ]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_score_is_the_share_of_fresh_rows_that_reach_it(shape):
+    X = shaped_rows(shape, 140_000, 8)
+    scores = AnomalyForest(random_state=0).fit(X[:40_000]).anomaly_score(X[40_000:])
+    np.testing.assert_allclose([-np.log10(np.mean(scores >= level)) for level in (1, 2, 3)], [1, 2, 3], rtol=0.07)
+
+
+def test_a_new_threshold_needs_no_new_fit():
+    forest, probes = fit_and_probes(normal_rows(N_TRAINING + 5_000))
+    assert np.mean(forest.set_params(threshold=1).predict(probes) == -1) == pytest.approx(0.1, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "X", [[[1.0]], np.zeros((500, 3)), np.full((500, 2), np.nan), [[np.inf, -1.7e308], [1.7e308, 5e-324]] * 300]
+)
+def test_degenerate_tables_flag_none_of_their_own_rows(X):
+    assert (AnomalyForest(random_state=0).fit(X).predict(X) == 1).all()

@@ -47,9 +47,9 @@ class Distances:
             mean = filled.mean(axis=0)
             centred = (filled - mean).astype(np.float64)
             precision = np.linalg.inv(centred.T @ centred / len(Z) + _RIDGE * np.eye(Z.shape[1])).astype(np.float32)
+            _impute(filled := Z.copy(), mean, precision)
             if not np.isnan(Z).any():
                 break
-            _impute(filled := Z.copy(), mean, precision)
         residuals, cut = np.sort(np.abs(precision @ (filled - mean).T)), count_outliers(len(Z))
         far, near = residuals[:, -1 - cut], residuals[:, -1 - len(Z) // 50]
         limits = np.maximum(far + 1.5 * (far - near), np.sqrt(precision.diagonal()))

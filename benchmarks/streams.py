@@ -34,7 +34,7 @@ def backtest(X, **settings):
         job.write_bytes(msgspec.json.encode({"name": "stream", "fields": field_names(X), **settings}))
         records.write_bytes(b"\n".join(as_records(X)))
         command = [sys.executable, "-m", "streamforest", "backtest", job, records, "--output", results]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, check=True, capture_output=True)
         return read_scores(results.read_bytes().splitlines())
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
+from zoneinfo import ZoneInfo
 
 import msgspec
 from msgspec import Meta, field
@@ -50,7 +51,28 @@ class Output(_Section, frozen=True):
 
 
 class Field(_Section, frozen=True):
-    type: Literal["number"] = "number"
+    type: Literal["number", "counter", "category", "vector"] = "number"
+    size: Annotated[int, Meta(ge=1, le=MAX_FIELDS)] | None = None
+    direction: Literal["both", "up", "down"] = "both"
+    min_change: Annotated[float, Meta(ge=0)] = 0.0
+
+
+class Seasons(_Section, frozen=True):
+    period: Literal["day", "week"] = "day"
+    timezone: str = "UTC"
+
+    def __post_init__(self) -> None:
+        try:
+            ZoneInfo(self.timezone)
+        except (KeyError, ValueError, OSError):
+            raise JobError(f"{self.timezone!r} is not a time zone, such as Europe/Berlin") from None
+
+
+class Incidents(_Section, frozen=True):
+    sensitivity: Annotated[float, Meta(ge=-20, le=4)] = 0.0
+    silence: bool = True
+    max_delay: Duration = Duration.parse("15m")
+    max_series: Annotated[int, Meta(ge=0, le=100_000)] = 200
 
 
 class Labels(_Section, frozen=True):
@@ -77,6 +99,11 @@ class Job(_Section, frozen=True):
     kafka: dict[str, Any] = field(default_factory=dict)
     input: Input = Input()
     output: Output = Output()
+    time: str | None = None
+    entity: str | None = None
+    entity_memory_mb: Annotated[int, Meta(ge=16, le=65_536)] = 512
+    seasons: Seasons | None = None
+    incidents: Incidents = Incidents()
     labels: Labels | None = None
     detector: Literal["anomaly_forest", "isolation_forest"] = "anomaly_forest"
     threshold: Annotated[float, Meta(gt=0, le=1_000)] = 3.0
@@ -119,7 +146,32 @@ class Job(_Section, frozen=True):
     def dead_letter_topic(self) -> str:
         return f"{self.name}.dead"
 
+    @property
+    def incident_topic(self) -> str:
+        return f"{self.name}.incidents"
+
+    @property
+    def field_settings(self) -> dict[str, Field]:
+        given = self.fields if isinstance(self.fields, dict) else dict.fromkeys(self.fields)
+        return {name: settings or Field() for name, settings in given.items()}
+
+    @property
+    def label_field(self) -> str | None:
+        return self.labels.field if self.labels else None
+
+    @property
+    def units(self) -> dict[str, str]:
+        return {name: "/s" for name, settings in self.field_settings.items() if settings.type == "counter"}
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.seasons.timezone if self.seasons else "UTC")
+
     def __post_init__(self) -> None:
+        self._check_topics()
+        self._check_fields()
+
+    def _check_topics(self) -> None:
         for key, name in {
             "name": self.name,
             "input.topic": self.input.topic,
@@ -127,15 +179,24 @@ class Job(_Section, frozen=True):
         }.items():
             if name is not None and not re.fullmatch(r"[A-Za-z0-9._-]{1,230}", name):
                 raise JobError(f"`{key}` must be 1 to 230 letters, digits, dots, dashes or underscores")
-        if len({self.input.topic, self.output_topic, self.dead_letter_topic}) < 3:
-            raise JobError(f"the input, the output and the dead letters ({self.dead_letter_topic}) need a topic each")
-        if not 1 <= len(self.fields) <= MAX_FIELDS:
-            raise JobError(f"`fields` must name 1 to {MAX_FIELDS:,} fields")
+        own = self.dead_letter_topic, self.incident_topic
+        if len({self.input.topic, self.output_topic, *own}) < 2 + len(own):
+            raise JobError(f"the input and the output need a topic each, apart from the job's own: {', '.join(own)}")
+
+    def _check_fields(self) -> None:
+        if not 1 <= sum(settings.size or 1 for settings in self.field_settings.values()) <= MAX_FIELDS:
+            raise JobError(f"`fields` must name 1 to {MAX_FIELDS:,} fields, counting each element of a vector")
+        for name, settings in self.field_settings.items():
+            if (settings.type == "vector") != (settings.size is not None):
+                raise JobError(f"field {name!r}: a vector needs a `size`, and no other type takes one")
+            if settings.type == "category" and settings != Field("category"):
+                raise JobError(f"field {name!r}: a category has no `direction` or `min_change`")
         if self.labels and self.labels.field in self.fields:
             raise JobError(f"{self.labels.field!r} is the label, so it cannot be in `fields`: the head would read it")
-        for path, count in Counter([*self.fields, *([self.labels.field] if self.labels else [])]).items():
+        others = self.label_field, self.time, self.entity
+        for path, count in Counter([*self.fields, *(path for path in others if path is not None)]).items():
             if count > 1:
-                raise JobError(f"`fields` names {path!r} more than once")
+                raise JobError(f"the job names {path!r} more than once")
             if not re.fullmatch(r'[^"\\\x00-\x1f]+', path) or path.count(".") >= MAX_PATH_PARTS:
                 raise JobError(
                     f"{path!r} cannot name a field: a name has 1 to {MAX_PATH_PARTS} dotted parts, "

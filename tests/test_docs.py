@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from streamforest import Job
+from streamforest import Job, Processor
 from streamforest.job import _known_keys
 from streamforest.runtime.metrics import Metrics
 from tests.streams import make_job
@@ -48,5 +48,7 @@ def test_every_job_key_is_described():
 
 def test_the_metrics_page_lists_exactly_the_metrics():
     listed = re.findall(r"^\| `(\w+)", (ROOT / "docs" / "metrics.md").read_text(), re.MULTILINE)
-    served = [family.name + "_total" * (family.type == "counter") for family in Metrics(make_job()).collect()]
+    served = [
+        family.name + "_total" * (family.type == "counter") for family in Metrics(Processor(make_job())).collect()
+    ]
     assert sorted(f"streamforest_{name}" for name in listed) == sorted(served)

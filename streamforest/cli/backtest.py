@@ -10,9 +10,10 @@ import numpy as np
 from rich.console import Console
 from rich.progress import Progress
 
-from streamforest.cli.phrases import phrase
+from streamforest.cli.phrases import phrase, phrase_incident
 from streamforest.errors import InputError
 from streamforest.job import Job
+from streamforest.online.incidents import Event
 from streamforest.online.learner import FIRST_MODEL_ROWS
 from streamforest.online.processor import Outcome
 from streamforest.records.batch import Batch
@@ -27,6 +28,7 @@ class _Summary:
     def __init__(self, job: Job) -> None:
         self.tally = Tally(job.threshold)
         self.highest: list[tuple[float, int, bytes]] = []  # Score, line and result.
+        self.incidents: dict[str, Event] = {}  # The latest event of each.
         self._threshold = job.threshold
 
     def observe(self, batch: Batch, outcome: Outcome) -> None:
@@ -34,6 +36,7 @@ class _Summary:
         for letter in outcome.dead_letters[:room]:
             click.echo(f"line {letter.offset + 1}: {letter.reason}", err=True)
         self.tally.add(outcome)
+        self.incidents |= {event.id: event for event in outcome.events}
         flagged = np.flatnonzero(outcome.scores >= self._threshold)
         found = [
             (outcome.scores[index], batch.offsets[outcome.rows[index]] + 1, outcome.results.values.item(index) or b"")
@@ -64,4 +67,8 @@ def show_backtest(job: Job, file: Path, output: Path | None) -> None:
         f"flagged      {anomalies:,} ({anomalies / max(1, counts['scored']):.2%}) at threshold {job.threshold:g}"
     )
     for score, line, result in summary.highest:
-        click.echo(f"  line {line:,} scored {score:.1f}: {phrase(json.loads(result)['reasons'])}")
+        click.echo(f"  line {line:,} scored {score:.1f}: {phrase(json.loads(result)['reasons'], job)}")
+    click.echo(f"incidents    {len(summary.incidents):,}")
+    for event in summary.incidents.values():
+        start = f"{event.started:%Y-%m-%d %H:%M:%S}" if job.time else f"line {event.started.timestamp():,.0f}"
+        click.echo(f"  {start}  {phrase_incident(event, job)}")

@@ -2,43 +2,40 @@
 
 from io import BytesIO
 
-import numpy as np
-from numpy.typing import NDArray
 from rich.console import Console
-from rich.table import Table
 
-from streamforest.cli.fleet import FIELDS, HOSTS, INCIDENTS, MINUTES, generate_fleet, host_name
+from streamforest.cli.fleet import HOSTS, INJECTED, JOB, MINUTES, START, generate_fleet, host_name
+from streamforest.cli.phrases import phrase_incident
 from streamforest.job import Job
+from streamforest.online.incidents import Event
+from streamforest.online.processor import Outcome
+from streamforest.records.batch import Batch
 from streamforest.runtime.replay import replay
+from streamforest.runtime.tally import Tally
 
 
 def show_demo() -> None:
-    console, job = Console(highlight=False), Job("demo", list(FIELDS))
-    console.print(f"Generated data: {HOSTS} web servers report each minute for {MINUTES // 1_440} days.")
-    console.print(f"{len(INCIDENTS)} incidents are injected. The detector is told only the names of the fields.\n")
-    batches: list[NDArray[np.float64]] = []
+    console, job = Console(highlight=False, soft_wrap=True), Job.from_dict(JOB)
+    console.print(f"Generated data: {HOSTS} web servers of all sizes report each minute for {MINUTES // 1_440} days.")
+    console.print(f"{len(INJECTED)} incidents are injected. The job names the fields, and sets no limit on any.\n")
+    closed: list[Event] = []
+    tally = Tally(job.threshold)
+
+    def observe(_: Batch, outcome: Outcome) -> None:
+        tally.add(outcome)
+        closed.extend(event for event in outcome.events if event.event == "close")
+
     with console.status("Streaming (the first run also compiles the kernels)"):
-        replay(job, BytesIO(generate_fleet()), None, lambda _, outcome: batches.append(outcome.scores))
-    scores = np.concatenate(batches)
-    flagged = scores >= job.threshold
+        opened = replay(job, BytesIO(generate_fleet()), None, observe).incidents.opened.total()
 
-    table = Table("incident", "host", "starts", "caught", "flagged", "top score", box=None, pad_edge=False)
-    for incident in INCIDENTS:
-        hits = np.flatnonzero(flagged[incident.rows()])
-        day, minute = divmod(incident.start, 1_440)
-        table.add_row(
-            incident.story,
-            host_name(incident.host),
-            f"day {day + 1} {minute // 60:02d}:{minute % 60:02d}",
-            f"[green]in minute {hits[0] + 1}" if len(hits) else "[red]missed",
-            f"{len(hits)} of {incident.minutes}",
-            f"{scores[incident.rows()].max():.1f}",
-        )
-    console.print(table)
-
-    normal = np.delete(flagged, np.concatenate([incident.rows() for incident in INCIDENTS]))
-    console.print(f"\nOf the other {len(normal):,} records, {normal.sum():,} were flagged ({normal.mean():.2%}).")
+    for each in INJECTED:
+        start, host = START + 60 * each.start, host_name(each.host)
+        pages = [event for event in closed if event.entity == host and 0 <= event.time.timestamp() - start < 7_200]
+        console.print(f"[bold]{each.story}", "[green]paged" if pages else "[red]missed", sep=": ")
+        for page in pages[:1]:
+            opened -= 1
+            console.print(f"  {page.started:%a %H:%M}  {phrase_incident(page, job)}", markup=False)
     console.print(
-        f"A score of {job.threshold:g} means that one normal record in {10**job.threshold:,.0f} scores as high."
+        f"\nFalse pages: {opened}. Single records flagged: {tally.anomalies:,} of {tally.by_status['scored']:,}."
     )
     console.print("Next, try your own records: streamforest backtest --help")

@@ -1,32 +1,44 @@
 """A generated fleet of web servers, with incidents injected at known places."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-FIELDS = ("requests", "cpu", "latency_ms", "errors", "memory", "queue")
 HOSTS = 40
-MINUTES = 2 * 24 * 60
+MINUTES = 5 * 1_440
+START = 1_767_225_600  # The start of 2026.
+JOB: dict[str, Any] = {
+    "name": "demo",
+    "time": "ts",
+    "entity": "host",
+    "seasons": {"period": "day"},
+    "fields": {
+        "requests": None,
+        "cpu": {"direction": "up"},
+        "latency_ms": {"direction": "up"},
+        "errors": {"type": "counter"},
+        "release": {"type": "category"},
+    },
+}
 
 
-class Incident(NamedTuple):
+class Injected(NamedTuple):
     story: str
     host: int
     start: int  # The minute.
     minutes: int
-    factors: dict[str, float]
-
-    def rows(self) -> NDArray[np.intp]:
-        return np.arange(self.start, self.start + self.minutes) * HOSTS + self.host
+    field: str | None  # Without one, the host sends nothing.
+    value: Any = None
 
 
-INCIDENTS = (
-    Incident("traffic flood", 17, 1_500, 12, {"requests": 3, "cpu": 2.5, "latency_ms": 3, "queue": 8}),
-    Incident("bad release", 4, 1_830, 15, {"errors": 40, "latency_ms": 4, "cpu": 1.8, "queue": 6}),
-    Incident("memory leak", 29, 2_210, 20, {"memory": 1.9, "cpu": 2, "latency_ms": 3, "queue": 5}),
-    Incident("cut off from the balancer", 8, 2_640, 10, {"requests": 0, "cpu": 0.1, "latency_ms": 0.1, "memory": 0.6}),
+INJECTED = (
+    Injected("errors rise", 17, 4_900, 12, "errors", 41),
+    Injected("an idle host works as hard as the others", 0, 5_300, 15, "cpu", 45),
+    Injected("noon traffic at 03:00", 29, 5_940, 20, "requests", 1_050),
+    Injected("a host goes quiet", 8, 6_400, 30, None),
+    Injected("an unknown release", 4, 6_900, 10, "release", "nightly"),
 )
 
 
@@ -36,20 +48,21 @@ def host_name(host: int) -> str:
 
 def generate_fleet(seed: int = 0) -> bytes:
     """One JSON line for each host in each minute."""
-    random, count = np.random.default_rng(seed), HOSTS * MINUTES
-    minute, host = np.divmod(np.arange(count), HOSTS)
-    load = (1 + 0.3 * np.sin(2 * np.pi * minute / 1_440)) * random.lognormal(0, 0.1, count)
-    columns = {
-        "requests": 400 * load,
-        "cpu": 5 + 25 * load + random.normal(0, 1.5, count),
-        "latency_ms": (30 + 10 * load) * random.lognormal(0, 0.12, count),
-        "errors": random.gamma(4, 0.05, count),
-        "memory": random.normal(48, 3, count),
-        "queue": random.gamma(6, 0.5 * load),
+    random, shape = np.random.default_rng(seed), (MINUTES, HOSTS)
+    minutes, size = np.arange(MINUTES)[:, None], np.linspace(0.2, 2, HOSTS)
+    load = size * (1 - 0.7 * np.cos(2 * np.pi * minutes / 1_440)) * random.lognormal(0, 0.05, shape)
+    columns: dict[str, NDArray[Any]] = {
+        "ts": (START + 60 * minutes).repeat(HOSTS, axis=1),
+        "host": np.tile([host_name(host) for host in range(HOSTS)], (MINUTES, 1)),
+        "requests": (400 * load).round(),
+        "cpu": (5 + 25 * load + random.normal(0, 1, shape)).round(1),
+        "latency_ms": ((30 + 5 * load) * random.lognormal(0, 0.1, shape)).round(1),
+        "errors": random.poisson(12, shape) / 60,
+        "release": np.tile(np.array(["2.3", "2.4"], object), (MINUTES, HOSTS // 2)),
     }
-    for incident in INCIDENTS:
-        for field, factor in incident.factors.items():
-            columns[field][incident.rows()] *= factor
-    values = [columns[field].round(2).tolist() for field in FIELDS]
-    record = msgspec.defstruct("Record", ["host", *FIELDS])
-    return msgspec.json.Encoder().encode_lines(map(record, map(host_name, host.tolist()), *values))
+    is_sent = np.ones(shape, bool)
+    for each in INJECTED:
+        (columns[each.field] if each.field else is_sent)[each.start : each.start + each.minutes, each.host] = each.value
+    columns["errors"] = (60 * columns["errors"]).round().cumsum(axis=0)
+    record = msgspec.defstruct("Record", list(columns))
+    return msgspec.json.Encoder().encode_lines(map(record, *(column[is_sent].tolist() for column in columns.values())))

@@ -12,6 +12,10 @@ from streamforest.jit import inline, kernel
 
 Floats = NDArray[np.float64]
 
+# A NaN for a value that cannot be judged, such as a counter's rate after a reset. Unlike a missing one, it is no news.
+_UNKNOWN_BITS = np.uint64(0x7FF8_0000_0DD0_0000)
+UNKNOWN = float(_UNKNOWN_BITS.view(np.float64))
+
 TAIL_SHARE = 0.01  # A surprise of 0 is reached by this share of normal rows, and each 1 more by e times fewer.
 _NEVER_SEEN = 20.0  # The surprise of an event that no fitted row had.
 _ROWS_PER_OUTLIER = 400
@@ -47,7 +51,10 @@ class Scales:
 
     @classmethod
     def fit(cls, X: Floats) -> Self:
-        return cls(*np.transpose([_describe(column) for column in np.sort(X.T).clip(-_LARGEST, _LARGEST)]))
+        columns, n_unknown = np.sort(X.T).clip(-_LARGEST, _LARGEST), (X.view(np.uint64) == _UNKNOWN_BITS).sum(axis=0)
+        return cls(
+            *np.transpose([_describe(column[: len(X) - n]) for column, n in zip(columns, n_unknown, strict=True)])
+        )
 
     def standardise(self, X: Floats) -> tuple[NDArray[np.float32], Floats]:
         """C-ordered rows in scales from typical, with NaN kept, and the surprise of each row's rarest event."""
@@ -76,7 +83,7 @@ def _describe(column: Floats) -> tuple[float, ...]:
     values = column[: np.searchsorted(column, np.nan)]
     if_missing = _surprise(len(column) - len(values), len(column))
     if not len(values):
-        return math.nan, 0, 0, 1, if_missing, _NEVER_SEEN
+        return math.nan, 0, 0, 1, if_missing, _NEVER_SEEN if len(column) else -math.inf
     cut = count_outliers(len(values))
     low, typical, high = values[[cut, len(values) // 2, -1 - cut]]
     if low == high:
@@ -98,7 +105,7 @@ def _surprise(count: int, n_rows: int) -> float:
 @inline
 def _judge_event(value: float, typical: float, scale: float, if_missing: float, if_moved: float) -> float:
     if math.isnan(value):
-        return if_missing
+        return -math.inf if np.float64(value).view(np.uint64) == _UNKNOWN_BITS else if_missing
     if if_moved == -math.inf or value == typical:
         return -math.inf
     move = 0.0 if math.isnan(typical) else min(abs(value - typical) / scale, _FARTHEST)

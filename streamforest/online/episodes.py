@@ -11,30 +11,31 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.jit import kernel
+from streamforest.jit import inline, kernel
+from streamforest.online.entities import Floats, Slots
+from streamforest.online.evidence import CALM_SCATTERED_ROWS, CLOSES, weigh_evidence
 
-Floats = NDArray[np.float64]
-
-BRIEF, INCIDENT, NEW_NORMAL = range(3)
+GOES_ON, BRIEF, INCIDENT, NEW_NORMAL = range(4)
 SUSTAINED_ROWS = 12  # Striking rows, from which an episode is not brief.
-_QUIET_ROWS = 100  # In a row, to end an episode. An incident may be one host's, among many in a partition.
+LONGEST_SECONDS, LONGEST_SHARE, LEAST_RELEARNT_ROWS = 86_400.0, 1 / 6, 256
 _LEVEL_ROWS = 20
 _NORMAL_LEVEL = 1 / math.log(10)
-_LEAST_HISTORY = 256
-_LONGEST_SHARE = 1 / 6
-_LONGEST_SECONDS = 86_400.0
 
-STATE = np.dtype(
-    [
-        ("level", "f8"),  # The mean of recent scores outside episodes, over that of normal rows.
-        ("history", "i8"),  # Rows before the episode.
-        ("episode", "f8"),  # Its id, which is not 0.
-        ("started", "f8"),
-        ("length", "i8"),
-        ("striking", "i8"),
-        ("quiet", "i8"),
-    ]
-)
+
+class Rules(NamedTuple):
+    least_history: int  # Rows that a key must have had for any to strike.
+    span: float  # Seconds after which an episode becomes the new normal,
+    longest_share: float  # or its length as a share of the history before it.
+    bar: float  # For opening an incident.
+
+
+class Scored(NamedTuple):
+    slots: Slots
+    nows: Floats
+    hashes: Floats
+    is_ready: NDArray[np.bool_]
+    scores: Floats  # As published.
+    unexcused: Floats  # A harmless shift must not page, nor be learnt at once.
 
 
 class Verdicts(NamedTuple):
@@ -42,65 +43,60 @@ class Verdicts(NamedTuple):
 
     episodes: Floats  # Its episode's id, or 0.
     is_sustained: NDArray[np.bool_]
-    verdicts: NDArray[np.int8]  # If its episode ends with it, else -1.
+    verdicts: NDArray[np.int8]  # GOES_ON, unless its episode ends with it.
+    changes: NDArray[np.int8]  # Whether it opens or closes an incident.
 
     def of_kind(self, verdict: int) -> Floats:
         """The episodes that ended so."""
         return self.episodes.compress(self.verdicts == verdict)
 
 
-def follow_episodes(
-    states: NDArray[Any], keys: NDArray[np.intp], scores: Floats, times: Floats, hashes: Floats, span: float | None
-) -> Verdicts:
-    """Advance `states[keys]` row by row. An episode becomes the new normal after `span` seconds.
-
-    Without a span, that is after a day, or once it is a sixth as long as the history before it.
-    """
-    found = Verdicts(np.zeros(len(keys)), np.zeros(len(keys), np.bool_), np.full(len(keys), -1, np.int8))
-    _follow(
-        states,
-        keys,
-        scores,
-        times,
-        hashes,
-        float(span or _LONGEST_SECONDS),
-        math.inf if span else _LONGEST_SHARE,
-        *found,
-    )
+def follow_episodes(states: NDArray[Any], persistence: Floats, rows: Scored, rules: Rules) -> Verdicts:
+    """Advance `states[rows.slots]`, row by row."""
+    count = len(rows.slots)
+    found = Verdicts(np.zeros(count), np.zeros(count, np.bool_), np.zeros(count, np.int8), np.zeros(count, np.int8))
+    _follow(states, persistence, rows, rules, found)
     return found
 
 
 @kernel
-def _follow(
-    states: NDArray[Any],
-    keys: NDArray[np.intp],
-    scores: Floats,
-    times: Floats,
-    hashes: Floats,
-    span: float,
-    longest_share: float,
-    episodes: Floats,
-    is_sustained: NDArray[np.bool_],
-    verdicts: NDArray[np.int8],
-) -> None:
-    for row in range(len(keys)):
-        state, excess = states[keys[row]], 0.0 if math.isnan(scores[row]) else scores[row] - _NORMAL_LEVEL
-        is_striking = scores[row] >= 3 + 1.2 * max(state.level, 0.0) and state.history >= _LEAST_HISTORY
-        if state.episode == 0:
-            if not is_striking:
-                state.level += (excess - state.level) / _LEVEL_ROWS
-                state.history += 1
-                continue
-            state.episode, state.started, state.length, state.striking = 1 + hashes[row], times[row], 0, 0
-        state.length += 1
-        state.striking += is_striking
-        state.quiet = 0 if is_striking else state.quiet + 1
-        episodes[row], is_sustained[row] = state.episode, state.striking >= SUSTAINED_ROWS
-        is_old = times[row] - state.started >= span or state.length > longest_share * state.history
-        if is_striking and is_sustained[row] and is_old:
-            verdicts[row], state.level = NEW_NORMAL, scores[row]  # So nothing strikes until the model has caught up.
-        elif state.quiet >= _QUIET_ROWS:
-            verdicts[row] = INCIDENT if is_sustained[row] else BRIEF
+def _follow(states: NDArray[Any], persistence: Floats, rows: Scored, rules: Rules, out: Verdicts) -> None:
+    for row in range(len(rows.slots)):
+        state, score, now = states[rows.slots[row]], rows.unexcused[row], rows.nows[row]
+        is_ready, height = rows.is_ready[row] and state.history >= rules.least_history, 3 + 1.2 * max(state.level, 0.0)
+        is_striking = is_ready and score >= height
+        if is_striking and state.episode == 0:
+            state.episode, state.started = 1 + rows.hashes[row], now
+        if state.episode:
+            state.length += 1
+            state.striking += is_striking
+            state.quiet = 0 if is_striking else state.quiet + 1
         else:
-            continue
-        state.episode, state.history = 0, state.history + state.length
+            state.level += (0.0 if math.isnan(score) else score - _NORMAL_LEVEL - state.level) / _LEVEL_ROWS
+            state.history += 1
+        is_flag = is_striking and state.striking >= SUSTAINED_ROWS and rows.scores[row] >= height
+        change = weigh_evidence(state, persistence, rows.scores[row] if is_ready else 0.0, is_flag, now, rules.bar)
+        if state.episode:
+            if state.patience:
+                state.striking = max(state.striking, SUSTAINED_ROWS)  # What has paged is never brief.
+            out.episodes[row], out.is_sustained[row] = state.episode, state.striking >= SUSTAINED_ROWS
+            out.verdicts[row] = _judge(state, rules, score, now, change == CLOSES)
+            change = CLOSES * (state.patience > 0) if out.verdicts[row] == NEW_NORMAL else change
+        if change == CLOSES:
+            state.patience, state.runs[:] = 0, 0
+        out.changes[row] = change
+
+
+@inline
+def _judge(state: Any, rules: Rules, score: float, now: float, is_over: bool) -> int:
+    is_sustained = state.striking >= SUSTAINED_ROWS
+    is_long = state.length > max(rules.longest_share * state.history, LEAST_RELEARNT_ROWS)
+    if is_sustained and state.quiet == 0 and (is_long or now - state.started >= rules.span):
+        verdict, state.level = NEW_NORMAL, score  # So that nothing strikes until the model has caught up.
+    elif is_over or state.quiet >= CALM_SCATTERED_ROWS:
+        verdict = INCIDENT if is_sustained else BRIEF
+    else:
+        return GOES_ON
+    state.history += state.length
+    state.episode = state.length = state.striking = 0
+    return verdict

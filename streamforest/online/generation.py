@@ -1,20 +1,18 @@
 """Everything that scores a record, built together and swapped whole."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import repeat
-from typing import Any, Self
+from typing import Self
 
-import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from streamforest.detectors.joint import MOST_FITTING_ROWS, JointModel
-from streamforest.detectors.reasons import Reasons
 from streamforest.job import Job
+from streamforest.online.categories import Category, encode_rarity
 from streamforest.online.head import LEAST_LABELS, Head, Labelled
 from streamforest.online.window import Sample
+from streamforest.records.layout import Layout
 from streamforest.trees.forest import Forest
 from streamforest.trees.leaves import find_leaves, prepare
 from streamforest.trees.random_splits import grow_random_forest
@@ -28,26 +26,33 @@ class Generation:
     """Leaf ids change when trees are regrown, so a head is only valid beside the embedding that it was fitted on."""
 
     id: str
+    n_rows: int  # In its window.
+    population: float  # The records that those stand for, each counted by its weight.
+    categories: tuple[Category, ...]
     detector: JointModel
     embedding: Forest | None
     head: Head | None
 
     @classmethod
-    def build(cls, job: Job, window: Sample, labelled: Labelled | None) -> Self:
+    def build(
+        cls, job: Job, window: Sample, labelled: Labelled | None, texts: Mapping[float, str], population: float
+    ) -> Self:
         """The same window and labels give the same generation."""
         digest = hashlib.blake2b(window.hashes.data, digest_size=6)
         digest.update(window.values.data)
         digest.update(labelled.codes.data if labelled else b"")
         seed = int(digest.hexdigest(), 16)
 
+        categories = tuple(Category.fit(window.values, column, texts) for column in Layout.of(job).find("category"))
+        X = encode_rarity(categories, window.values, is_window=True)
         # Rows lie in hash order, which is random.
-        detector = JointModel.fit(window.values, seed, plain=job.detector == "isolation_forest")
+        detector = JointModel.fit(X, seed, plain=job.detector == "isolation_forest")
         prepare(detector.depth.forest)  # Here, instead of on the scoring thread.
 
         embedding = head = None
         if job.output.embedding or job.labels:
             embedding = grow_random_forest(
-                window.values[:MOST_FITTING_ROWS],
+                X[:MOST_FITTING_ROWS],
                 n_trees=_EMBEDDING_TREES,
                 sample_size=1_024,
                 max_depth=_EMBEDDING_DEPTH,
@@ -55,29 +60,6 @@ class Generation:
             ).forest
             prepare(embedding)
             if labelled and len(labelled.codes) >= LEAST_LABELS:
+                labelled = labelled._replace(X=encode_rarity(categories, np.ascontiguousarray(labelled.X)))
                 head = Head.fit(labelled, find_leaves(embedding, labelled.X), seed + 2)
-        return cls(digest.hexdigest(), detector, embedding, head)
-
-    def judge(self, job: Job, X: NDArray[np.float64]) -> tuple[NDArray[np.float64], dict[str, Iterable[Any]]]:
-        """The scores of rows X, and the members of their results."""
-        scores = self.detector.score(X)
-        members: dict[str, Iterable[Any]] = {
-            "status": repeat("scored"),
-            "score": scores.tolist(),
-            "anomaly": (scores >= job.threshold).tolist(),
-            "model": repeat(self.id),
-        }
-        if len(flagged := np.flatnonzero(scores >= job.threshold)):
-            column: list[Any] = [msgspec.UNSET] * len(X)
-            found = Reasons.find(self.detector, X[flagged]).describe(list(job.fields))
-            for row, reasons in zip(flagged.tolist(), found, strict=True):
-                column[row] = reasons
-            members["reasons"] = column
-        if self.embedding:
-            leaves = find_leaves(self.embedding, X)
-            if job.output.embedding:
-                members["embedding"] = leaves.tolist()
-            if self.head:
-                members["prediction"], probabilities = self.head.predict(X, leaves)
-                members["probability"] = probabilities.tolist()
-        return scores, members
+        return cls(digest.hexdigest(), window.size, population, categories, detector, embedding, head)

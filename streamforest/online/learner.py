@@ -9,13 +9,16 @@ from functools import partial
 import numpy as np
 
 from streamforest.job import Job
-from streamforest.online.episodes import Floats, Verdicts
+from streamforest.online.categories import Texts, encode_rarity
+from streamforest.online.entities import Floats
+from streamforest.online.episodes import Verdicts
 from streamforest.online.generation import Generation
 from streamforest.online.head import LEAST_LABELS, Labelled
 from streamforest.online.labels import Classes
 from streamforest.online.memory import FLAGGED, Memory
 from streamforest.online.window import Sample, Window
 from streamforest.records.decode import Label
+from streamforest.records.layout import Layout
 
 FIRST_MODEL_ROWS = 256
 _LONGEST_STEP, _WARY_STEP = 4_096, 1_024
@@ -33,8 +36,9 @@ class UnfitModel(Exception):
     """A new model would flag much of the traffic that the old one found normal."""
 
 
-def build_checked(job: Job, window: Sample, labelled: Labelled | None, recent: Floats) -> Generation:
-    generation = Generation.build(job, window, labelled)
+def build_checked(build: Callable[[], Generation], recent: Floats) -> Generation:
+    generation = build()
+    recent = encode_rarity(generation.categories, recent)
     if len(recent) and (share := np.mean(generation.detector.score(recent) >= FLAGGED)) > _MOST_FLAGGED_SHARE:
         raise UnfitModel(f"it would flag {share:.0%} of the recent normal records")
     return generation
@@ -59,10 +63,12 @@ class Learner:
     def __init__(self, job: Job, rebuilder: Rebuilder) -> None:
         self.generation: Generation | None = None
         self.swaps = self.failures = self.rejections = 0
-        self.memory = Memory(job.window.size, len(job.fields))
+        n_columns = len(Layout.of(job).names)
+        self.memory = Memory(job.window.size, n_columns, promotes=not (job.entity or job.seasons))
+        self.texts = Texts()
         self.window = self.memory.window
         self.classes = Classes()
-        self._labelled = Window(job.window.size // 2, len(job.fields) + 1)  # The last column is the class.
+        self._labelled = Window(job.window.size // 2, n_columns + 1)  # The last column is the class.
         self._job, self._rebuilder = job, rebuilder
         self._rebuild: Future[Generation] | None = None
         self._started_at = 0.0
@@ -83,15 +89,18 @@ class Learner:
             known = np.flatnonzero(~np.isnan(codes))
             self._labelled.add(rows.take(known).with_column(codes[known]))
 
-    def refresh(self, time: float | None) -> None:
-        """Swap in a finished rebuild, and start one that is due. `time` is the stream's, if it has one."""
+    def refresh(self, time: float, *, is_timed: bool) -> None:
+        """Swap in a finished rebuild, and start one that is due. `time` is the stream's, or else a count."""
         self._finish()
-        if self._rebuild is None and self._is_due(time):
-            self._started_at, self._rebuild_rows = time or 0.0, self.window.size
+        if self._rebuild is None and self._is_due(time if is_timed else None):
+            self._started_at, self._rebuild_rows = time, self.window.size
             window, recent = self.memory.snapshot()
             recent = recent if self.generation else recent[:0]
-            build = partial(build_checked, self._job, window, self._labelled_snapshot(), recent)
-            self._rebuild = self._rebuilder.start(build)
+            population = self.window.population(time / self._job.window.half_life)
+            build = partial(
+                Generation.build, self._job, window, self._labelled_snapshot(), self.texts.snapshot(), population
+            )
+            self._rebuild = self._rebuilder.start(partial(build_checked, build, recent))
             self._finish()
 
     def _is_due(self, time: float | None) -> bool:

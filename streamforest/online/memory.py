@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.online.episodes import BRIEF, NEW_NORMAL, Floats, Verdicts
+from streamforest.online.entities import Floats
+from streamforest.online.episodes import BRIEF, GOES_ON, NEW_NORMAL, Verdicts
 from streamforest.online.window import Sample, Window
 
 FLAGGED = 3.0  # For learning. It is not the job's threshold, so that changing that changes no model.
@@ -11,7 +12,8 @@ _RECENT_ROWS = 1_024
 
 
 class Memory:
-    def __init__(self, capacity: int, n_fields: int) -> None:
+    def __init__(self, capacity: int, n_fields: int, *, promotes: bool) -> None:
+        self._promotes = promotes  # Where entities have baselines, those learn a new normal instead.
         self.window = Window(capacity, n_fields)
         self.quarantine = Window(capacity, n_fields + 1)  # The last column is the episode.
         self.surprises = 0  # Flagged rows that have entered the window since the last snapshot.
@@ -19,7 +21,7 @@ class Memory:
         self._n_recent = 0
 
     def add(self, rows: Sample, scores: Floats, verdicts: Verdicts) -> None:
-        has_ended = verdicts.verdicts >= 0
+        has_ended = verdicts.verdicts != GOES_ON
         is_free = verdicts.episodes == 0
         if has_ended.any():
             is_free |= np.isin(verdicts.episodes, verdicts.of_kind(BRIEF))
@@ -42,7 +44,7 @@ class Memory:
         settled, episodes = self.quarantine.remove(ended).split_column()
         self.window.add(settled.take(np.isin(episodes, verdicts.of_kind(BRIEF))))
         promoted = settled.take(np.isin(episodes, verdicts.of_kind(NEW_NORMAL)))
-        if promoted.size:
+        if promoted.size and self._promotes:
             # After a long history few of these rows would enter by their own weight, and they would stay unusual.
             last = np.sort(promoted.priorities)[: self.window.capacity // 4][-1]
             boost = max(0.0, last - self.window.cutoff + 0.5)

@@ -1,7 +1,8 @@
-"""The path of a record: decode, score, learn, encode. It does no I/O, and the time is passed in."""
+"""The path of a record: decode, features, score, learn, encode. It does no I/O, and the time is passed in."""
 
 import logging
-from collections.abc import Iterable
+import math
+from functools import partial
 from itertools import repeat
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -9,16 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamforest.errors import InputError
 from streamforest.job import Job
-from streamforest.online.clock import Clock
-from streamforest.online.episodes import NEW_NORMAL, STATE, Floats, follow_episodes
-from streamforest.online.learner import Learner, Rebuilder
+from streamforest.online.entities import Floats
+from streamforest.online.episodes import LONGEST_SECONDS, LONGEST_SHARE, NEW_NORMAL, Rules, Scored, follow_episodes
+from streamforest.online.evidence import find_bar, make_persistence
+from streamforest.online.features import Features, Step
+from streamforest.online.incidents import Event, Incidents
+from streamforest.online.judge import Judge, Members
+from streamforest.online.learner import FIRST_MODEL_ROWS, Learner, Rebuilder
 from streamforest.online.window import Sample
-from streamforest.records.batch import Batch, DeadLetter, Results
-from streamforest.records.decode import Decoder
+from streamforest.records.batch import NULL, Batch, DeadLetter, Results
+from streamforest.records.decode import Columns, Decoder
 from streamforest.records.encode import encode_results, make_results, record_ids
 
-_WARMING_UP: dict[str, Iterable[Any]] = {
+LEAST_PAGING_ROWS = 2_048  # In the model's window.
+_WARMING_UP: Members = {
     "status": repeat("warming_up"),
     "score": repeat(None),
     "anomaly": repeat(False),
@@ -33,8 +40,9 @@ class Outcome(NamedTuple):
 
     results: Results
     dead_letters: list[DeadLetter]
+    events: list[Event]
     rows: NDArray[np.intp]  # Each result's place in the batch.
-    scores: NDArray[np.float64]  # Each result's score, or NaN.
+    scores: Floats  # Each result's score, or NaN.
     tombstones: int
     model_seconds: float
 
@@ -45,44 +53,94 @@ class Processor:
     def __init__(self, job: Job, rebuilder: Rebuilder | None = None) -> None:
         self.job = job
         self.learner = Learner(job, rebuilder or Rebuilder())
-        self._decoder = Decoder(job)
-        self._clock = Clock()
-        self._episodes = np.zeros(1, STATE)  # For each partition.
+        self.features = Features(job)
+        self.incidents = Incidents(job, self.features)
+        self.persistence = make_persistence()
         self.new_normals = 0
+        self._decoder, self._judge = Decoder(job), Judge(job, self.learner.texts)
+        self._model_seconds = 0.0
 
     def process_batch(self, batch: Batch, now: float | None = None) -> Outcome:
-        """`now` is the wall clock in epoch seconds, which no record's time can be after."""
-        rows, X, labels, dead_letters = self._decoder.decode(batch)
+        """`now` is the wall clock in epoch seconds, for a live job. No record's time can be after it."""
+        columns = self._decoder.decode(batch, needs_keys=self._needs_keys(batch))
+        self.learner.texts.add(columns.category_texts)
+        self.incidents.wall, self._model_seconds = now, 0.0
+        rows, times, entities = columns.rows, self._find_times(batch, columns), self.features.entities
         partitions, offsets = batch.partitions[rows], batch.offsets[rows]
         ids = record_ids(batch.topic, partitions, offsets)
-        scores, results = np.full(len(rows), np.nan), []
-        model_seconds, done = 0.0, 0
+        scores, results, done = np.full(len(rows), np.nan), [], 0
         self._refresh(batch)
         while done < len(rows):
-            step = slice(done, done := min(done + self.learner.step_size(), len(rows)))
-            members, started = _WARMING_UP, perf_counter()
-            if self.learner.generation:
-                scores[step], members = self.learner.generation.judge(self.job, X[step])
-            model_seconds += perf_counter() - started
-            results += make_results({"id": ids[step], **members})
-
-            timestamps = None if batch.timestamps is None else batch.timestamps[rows[step]]
-            times = self._clock.advance(step.stop - step.start, timestamps, now)
-            sample = Sample.of(X[step], partitions[step], offsets[step], times / self.job.window.half_life)
-            self._learn(sample, partitions[step].astype(np.intp), scores[step], times, labels and labels[step])
+            size = min(self.learner.step_size(), entities.capacity // 8)
+            part = slice(done, done := min(done + size, len(rows)))
+            names, labels = (each and each[part] for each in (columns.entities, columns.labels))
+            if names and len(evicted := entities.choose_evicted(len(names))):
+                self.incidents.close_all(evicted, "evicted")
+                entities.remove(evicted)
+            step = self.features.compute(
+                names, partitions[part], offsets[part], times[part], columns.numbers[part], now
+            )
+            scores[part], members = self._take_step(step, ids[part], labels)
+            results += make_results({"id": ids[part], **({"entity": names} if names else {}), **members})
             self._refresh(batch)
+        if batch.idle and now is not None:
+            for partition in batch.idle:
+                self.features.clocks.note_idle(partition, now, self.job.incidents.max_delay)
+            self.incidents.search_silence()
 
         encoded = Results(partitions, batch.keys.take(rows), encode_results(results, self.job.output.format))
-        return Outcome(encoded, dead_letters, rows, scores, len(batch) - len(rows) - len(dead_letters), model_seconds)
+        tombstones, events = len(batch) - len(rows) - len(columns.dead_letters), self.incidents.take_events()
+        return Outcome(encoded, columns.dead_letters, events, rows, scores, tombstones, self._model_seconds)
 
-    def _learn(self, rows: Sample, keys: NDArray[np.intp], scores: Floats, times: Floats, labels: Any) -> None:
-        if keys.max() >= len(self._episodes):
-            self._episodes = np.append(self._episodes, np.zeros(keys.max() + 1 - len(self._episodes), STATE))
-        verdicts = follow_episodes(self._episodes, keys, scores, times, rows.hashes, self.job.window.relearn_after)
-        for key in keys[verdicts.verdicts == NEW_NORMAL].tolist():
+    def _take_step(self, step: Step, ids: list[str], labels: list[Any] | None) -> tuple[Floats, Members]:
+        """Score, follow episodes and incidents, and then learn."""
+        model, started, members = self.learner.generation, perf_counter(), _WARMING_UP
+        scores = unexcused = np.full(len(ids), np.nan)
+        if model:
+            scores, unexcused = self._judge.score(model, step)
+            members = self._judge.describe(model, step, scores)
+        self._model_seconds += perf_counter() - started
+
+        sample = Sample.of(step.features, step.partitions, step.offsets, step.times / self.job.window.half_life)
+        states, scored = (
+            self.features.entities.states,
+            Scored(step.slots, step.nows, sample.hashes, step.is_ready, scores, unexcused),
+        )
+        verdicts = follow_episodes(states, self.persistence, scored, self._make_rules())
+        if model:
+            self.incidents.follow(step, ids, scores, verdicts, partial(self._judge.explain, model, step))
+        for row in np.flatnonzero(verdicts.verdicts == NEW_NORMAL).tolist():
+            states[step.slots[row]]["learnt"] = 0  # Its baseline starts again.
             self.new_normals += 1
-            log.warning("a shift in partition %d has lasted so long that it is now learnt as the new normal", key)
-        self.learner.learn(rows, scores, verdicts, labels)
+            log.warning("the shift at %s has lasted so long that it is now learnt as the new normal", ids[row])
+        self.learner.learn(sample, unexcused, verdicts, labels)
+        return scores, members
+
+    def _make_rules(self) -> Rules:
+        model, span, bar = self.learner.generation, self.job.window.relearn_after, math.inf
+        if model and model.n_rows >= min(LEAST_PAGING_ROWS, self.job.window.size):
+            bar = find_bar(model.population, self.job.incidents.sensitivity)
+        least_history = 0 if self.job.entity else FIRST_MODEL_ROWS
+        return Rules(least_history, float(span or LONGEST_SECONDS), math.inf if span else LONGEST_SHARE, bar)
+
+    def _needs_keys(self, batch: Batch) -> bool:
+        """A stray record without a key is a dead letter, but a topic of them is refused."""
+        if not self.job.entity or batch.n_partitions == 1:
+            return False
+        if not len(self.features.entities) and 2 * np.count_nonzero(batch.keys.lengths == NULL) > len(batch):
+            raise InputError(
+                f"the records of {batch.topic} have no key, and `entity` needs each {self.job.entity} to stay in one "
+                "partition: key the topic by the entity"
+            )
+        return True
+
+    def _find_times(self, batch: Batch, columns: Columns) -> Floats:
+        if columns.times is not None:
+            return columns.times
+        if batch.timestamps is None:
+            return batch.offsets[columns.rows].astype(np.float64) + 1
+        milliseconds = batch.timestamps[columns.rows]
+        return np.where((milliseconds >= 0) & (milliseconds < 1e14), milliseconds / 1_000, np.nan)
 
     def _refresh(self, batch: Batch) -> None:
-        self.learner.refresh(None if batch.timestamps is None else self._clock.watermark)
+        self.learner.refresh(self.features.clocks.latest, is_timed=bool(self.job.time) or batch.timestamps is not None)

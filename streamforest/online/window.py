@@ -85,6 +85,10 @@ class Window:
         self.fresh = 0
         return self._parts[0]
 
+    def population(self, half_lives: float) -> float:
+        """How many records the rows stand for at this time, each counted by its weight."""
+        return self.size * math.exp(min(max(0, -self.cutoff - half_lives * math.log(2)), 30))
+
     def remove(self, marks: NDArray[np.float64]) -> Sample:
         """Take out the rows that have one of `marks` in their last column."""
         self._compact()

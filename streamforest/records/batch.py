@@ -1,6 +1,6 @@
 """Records as columns: what sources give and sinks take."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -51,6 +51,8 @@ class Batch:
     keys: Spans
     values: Spans
     positions: Mapping[int, int]  # The offset to commit for each partition; it can advance without any record.
+    n_partitions: int = 1  # Of the whole topic.
+    idle: Collection[int] = ()  # Partitions that the broker has just confirmed to hold nothing more.
 
     def __len__(self) -> int:
         return len(self.offsets)

@@ -11,21 +11,25 @@ from numpy.typing import NDArray
 
 from streamforest.job import Job
 from streamforest.records.batch import NULL, Batch, DeadLetter, Spans
+from streamforest.records.layout import Layout
 from streamforest.records.schema import Level, is_absent
+from streamforest.records.values import MAX_TEXT_LENGTH, Floats, read_categories, read_names, read_times, read_vectors
 
 MAX_KEY_BYTES = 128 * 1024  # A result repeats its record's key, and must fit in a Kafka message.
-MAX_LABEL_LENGTH = 256
 _NUMBERS_PER_CHUNK = 4_096  # Few enough Python floats to stay in the processor's cache.
 
 Label = str | int | bool
 
 
 class Columns(NamedTuple):
-    """The readable records of a batch."""
+    """The readable records of a batch. A column that the job does not have is None."""
 
     rows: NDArray[np.intp]  # Their places in the batch.
-    numbers: NDArray[np.float64]  # (n_rows, n_fields), with NaN for a missing value.
-    labels: list[Label | None] | None
+    numbers: Floats  # (n_rows, n_columns), with NaN for a missing value, and a hash for a category.
+    labels: list[Any] | None
+    entities: list[Any] | None
+    times: Floats | None  # Epoch seconds.
+    category_texts: dict[float, str]  # By hash.
     dead_letters: list[DeadLetter]
 
 
@@ -33,40 +37,88 @@ class Decoder:
     """Decodes each record by itself, so that a bad one cannot shift its neighbours."""
 
     def __init__(self, job: Job) -> None:
-        self._n_fields, self._label_field = len(job.fields), job.labels and job.labels.field
-        self._level = Level.of(list(job.fields), [self._label_field] if self._label_field else [])
+        self._job, self._layout = job, Layout.of(job)
+        self._number_columns = self._layout.find("number", "counter")
+        self._vectors = {name: field.size for name, field in job.field_settings.items() if field.size}
+        self._categories = {self._layout.names[column]: column for column in self._layout.find("category")}
+        self._label_field = job.label_field
+        self._texts = [*self._vectors, *self._categories, *filter(None, [self._label_field, job.entity, job.time])]
+        numbers = [self._layout.names[column] for column in self._number_columns]
+        self._level = Level.of(numbers, self._texts, len(self._vectors))
         self._is_json = job.input.format == "json"
         decoder = msgspec.json.Decoder if self._is_json else msgspec.msgpack.Decoder
         self._decode = decoder(self._level.struct, strict=False).decode
 
-    def decode(self, batch: Batch) -> Columns:
+    def decode(self, batch: Batch, *, needs_keys: bool = False) -> Columns:
         rows = np.flatnonzero(batch.values.lengths != NULL)
-        numbers = np.empty((len(rows), self._n_fields))
-        labels: list[Any] = []
         reasons: dict[int, str] = {}
-        for first, objects in self._decode_chunks(batch.values.take(rows), reasons):
-            numbers[first : first + len(objects)], texts = self._level.read(objects)
-            labels += texts.get(0, ())
-
-        suspects = np.flatnonzero(is_absent(numbers[:, 0]))
-        for index in suspects[is_absent(numbers[suspects]).all(axis=1)].tolist():
-            reasons.setdefault(index, "the record has none of the job's fields")
-        for index in np.flatnonzero(batch.keys.lengths[rows] > MAX_KEY_BYTES).tolist():
-            reasons.setdefault(index, f"the key is longer than {MAX_KEY_BYTES:,} bytes")
-        if not all(map(_is_class, set(labels))):
-            reason = f"wrong type in {self._label_field}: a label is a boolean, a whole number or a short text"
-            reasons = {index: reason for index, label in enumerate(labels) if not _is_class(label)} | reasons
-
+        numbers, texts = self._read(batch.values.take(rows), reasons)
+        category_texts = self._fill_columns(numbers, texts, reasons)
+        labels, times = texts.get(self._label_field), texts.get(self._job.time)
+        entities = read_names(texts[self._job.entity]) if self._job.entity else None
+        seconds = None if times is None else read_times(times, self._job.zone)
+        columns = Columns(rows, numbers, labels, entities, seconds, category_texts, [])
+        for places, reason in self._find_faults(columns, batch.keys.lengths[rows], needs_keys):
+            reasons = dict.fromkeys(places, reason) | reasons
+        if not reasons:
+            return columns
+        kept = np.delete(np.arange(len(rows)), list(reasons))
+        labels, entities = (each and list(map(each.__getitem__, kept.tolist())) for each in (labels, entities))
         dead_letters = [_dead_letter(batch, rows[index], reasons[index]) for index in sorted(reasons)]
-        if reasons:
-            kept = np.delete(np.arange(len(rows)), list(reasons))
-            rows, numbers, labels = rows[kept], numbers[kept], labels and [labels[index] for index in kept.tolist()]
-        return Columns(rows, numbers, labels if self._label_field else None, dead_letters)
+        seconds = None if seconds is None else seconds[kept]
+        return Columns(rows[kept], numbers[kept], labels, entities, seconds, category_texts, dead_letters)
+
+    def _read(self, values: Spans, reasons: dict[int, str]) -> tuple[Floats, dict[str | None, list[Any]]]:
+        numbers = np.empty((len(values.starts), len(self._layout.names)))
+        columns = self._number_columns if self._vectors or self._categories else slice(None)
+        texts: dict[str | None, list[Any]] = {path: [] for path in self._texts}
+        for first, objects in self._decode_chunks(values, reasons):
+            numbers[first : first + len(objects), columns], found = self._level.read(objects)
+            for column, part in found.items():
+                texts[self._texts[column]] += part
+        return numbers, texts
+
+    def _fill_columns(
+        self, numbers: Floats, texts: dict[str | None, list[Any]], reasons: dict[int, str]
+    ) -> dict[float, str]:
+        """Those of vectors and categories. Gives the categories' texts."""
+        for name, size in self._vectors.items():
+            first = self._layout.names.index(f"{name}[0]")
+            numbers[:, first : first + size], wrong = read_vectors(texts[name], size)
+            reasons.update(dict.fromkeys(wrong, f"wrong size in {name}: expected {size} numbers"))
+        category_texts: dict[float, str] = {}
+        for name, column in self._categories.items():
+            numbers[:, column], known = read_categories(texts[name])
+            category_texts |= known
+        return category_texts
+
+    def _find_faults(
+        self, columns: Columns, key_lengths: NDArray[np.int64], needs_keys: bool
+    ) -> Iterator[tuple[list[int], str]]:
+        """The places of the records that have each fault, with its reason."""
+        labels, entities, job = columns.labels, columns.entities, self._job
+        if labels and not all(map(_is_class, set(labels))):
+            reason = f"wrong type in {self._label_field}: a label is a boolean, a whole number or a short text"
+            yield [index for index, label in enumerate(labels) if not _is_class(label)], reason
+        suspects = np.flatnonzero(is_absent(columns.numbers[:, 0]))
+        yield (
+            suspects[is_absent(columns.numbers[suspects]).all(axis=1)].tolist(),
+            "the record has none of the job's fields",
+        )
+        yield np.flatnonzero(key_lengths > MAX_KEY_BYTES).tolist(), f"the key is longer than {MAX_KEY_BYTES:,} bytes"
+        if needs_keys:
+            yield np.flatnonzero(key_lengths == NULL).tolist(), "the record has no key, which `entity` needs"
+        if entities and (not all(entities) or max(map(len, entities)) > MAX_TEXT_LENGTH):
+            reason = f"no entity in {job.entity}: expected a number, or 1 to {MAX_TEXT_LENGTH} characters"
+            yield [index for index, name in enumerate(entities) if not name or len(name) > MAX_TEXT_LENGTH], reason
+        if columns.times is not None:
+            reason = f"no time in {job.time}: expected an epoch number or ISO 8601"
+            yield np.flatnonzero(np.isnan(columns.times)).tolist(), reason
 
     def _decode_chunks(self, values: Spans, reasons: dict[int, str]) -> Iterator[tuple[int, list[Any]]]:
         """Each chunk's first index and structs. An unreadable record gives an empty struct, and enters `reasons`."""
         data, starts, ends = values.data, values.starts.tolist(), (values.starts + values.lengths).tolist()
-        step = max(64, _NUMBERS_PER_CHUNK // self._n_fields)
+        step = max(64, _NUMBERS_PER_CHUNK // len(self._layout.names))
         for first in range(0, len(starts), step):
             bounds = zip(starts[first : first + step], ends[first : first + step], strict=True)
             records = [data[start:end] for start, end in bounds]
@@ -105,7 +157,7 @@ class Decoder:
 def _is_class(label: object) -> bool:
     if isinstance(label, float):
         return label.is_integer() or label != label
-    return len(str(label)) <= MAX_LABEL_LENGTH
+    return len(str(label)) <= MAX_TEXT_LENGTH
 
 
 def _dead_letter(batch: Batch, row: int, reason: str) -> DeadLetter:

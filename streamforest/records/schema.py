@@ -18,13 +18,14 @@ ABSENT = float(ABSENT_BITS.view(np.float64))
 
 _NUMBER = float | bool | None
 _TEXT = str | int | float | bool | None
+_VECTOR = list[_NUMBER] | None
 _Paths = tuple[tuple[str, int], ...]  # Each dotted path, and the column that it fills.
 
 
 class Level:
     """One object of a record. In `a.b.c` each dot is either a step into an object or a part of a key."""
 
-    def __init__(self, numbers: _Paths, texts: _Paths, children: dict[str, "Level"]) -> None:
+    def __init__(self, numbers: _Paths, texts: _Paths, children: dict[str, "Level"], n_vectors: int) -> None:
         self._number_columns = [column for _, column in numbers]
         self._texts = [(attrgetter(f"text{index}"), column) for index, (_, column) in enumerate(texts)]
         self._children = [(attrgetter(f"child{index}"), child) for index, child in enumerate(children.values())]
@@ -32,7 +33,10 @@ class Level:
         parents = [(key, child.struct | _TEXT | list[Any]) for key, child in children.items()]
         members = [
             *((f"number{i}", _NUMBER, msgspec.field(default=ABSENT, name=key)) for i, (key, _) in enumerate(numbers)),
-            *((f"text{i}", _TEXT, msgspec.field(default=None, name=key)) for i, (key, _) in enumerate(texts)),
+            *(
+                (f"text{i}", _VECTOR if column < n_vectors else _TEXT, msgspec.field(default=None, name=key))
+                for i, (key, column) in enumerate(texts)
+            ),
             *((f"child{i}", kind, msgspec.field(default=None, name=key)) for i, (key, kind) in enumerate(parents)),
         ]
         self.struct: Any = msgspec.defstruct("Record", members, gc=False)
@@ -40,7 +44,9 @@ class Level:
         self._packing = struct.Struct(f"{len(numbers)}d{len(members) - len(numbers)}?0d")
 
     @classmethod
-    def of(cls, numbers: Sequence[str], texts: Sequence[str]) -> "Level":
+    def of(cls, numbers: Sequence[str], texts: Sequence[str], n_vectors: int = 0) -> "Level":
+        """The first `n_vectors` of `texts` are arrays of numbers."""
+
         @cache  # Different spellings of a prefix lead to the same level, which keeps their number linear.
         def build(numbers: _Paths, texts: _Paths) -> Level:
             leaves = {path for path, _ in numbers + texts}
@@ -50,7 +56,7 @@ class Level:
                     for dot in (index for index, letter in enumerate(path) if letter == "."):
                         inner[path[:dot]][kind].append((path[dot + 1 :], column))
             children = {key: build(*map(tuple, paths)) for key, paths in inner.items() if key not in leaves}
-            return cls(numbers, texts, children)
+            return cls(numbers, texts, children, n_vectors)
 
         return build(*(tuple((path, column) for column, path in enumerate(paths)) for paths in (numbers, texts)))
 
@@ -64,7 +70,7 @@ class Level:
                 continue
             empty = child.struct()
             inner_numbers, inner_texts = child.read([item if type(item) is child.struct else empty for item in inner])
-            columns = np.searchsorted(self._number_columns, child._number_columns)
+            columns = np.searchsorted(self._number_columns, child._number_columns).astype(np.intp)
             numbers[:, columns] = np.where(is_absent(inner_numbers), numbers[:, columns], inner_numbers)
             for column, values in inner_texts.items():
                 texts[column] = [
@@ -73,7 +79,8 @@ class Level:
         return numbers, texts
 
     def _read_numbers(self, objects: list[Any]) -> NDArray[np.float64]:
-        width = len(self._number_columns)
+        if not (width := len(self._number_columns)):
+            return np.empty((len(objects), 0))
         try:
             packed = bytearray().join(starmap(self._packing.pack, map(msgspec.structs.astuple, objects)))
         except struct.error:  # A null, which NumPy turns into NaN.

@@ -6,6 +6,7 @@ from typing import IO
 import numpy as np
 
 from streamforest.errors import InputError
+from streamforest.online.incidents import Event
 from streamforest.records.batch import Batch, DeadLetter, Results, Spans
 
 MAX_LINE_BYTES = 16 << 20
@@ -14,6 +15,8 @@ _CHUNK_BYTES = 2 << 20
 
 class LineSource:
     """One partition whose offsets are line numbers, from 0. Blank lines are not records."""
+
+    is_live = False
 
     def __init__(self, file: IO[bytes], topic: str) -> None:
         self._file, self._topic = file, topic
@@ -49,12 +52,12 @@ class LineSource:
 
 
 class LineSink:
-    """Writes results to a file, if there is one. The commands report dead letters themselves, by line."""
+    """Writes results to a file, if there is one. The commands report dead letters and incidents themselves."""
 
     def __init__(self, file: IO[bytes] | None) -> None:
         self._file = file
 
-    def send(self, results: Results, dead_letters: Sequence[DeadLetter]) -> "LineSink":
+    def send(self, results: Results, dead_letters: Sequence[DeadLetter], events: Sequence[Event] = ()) -> "LineSink":
         if self._file:
             self._file.write(results.values.data)  # JSON results already lie in their buffer as lines.
         return self

@@ -21,9 +21,10 @@ def run_loop(source: Source, processor: Processor, sink: Sink, observe: Observer
     """Process until the source ends or `stop` is set, then wait for the last results and commit."""
     unacknowledged = _Unacknowledged(source)
     while not stop.is_set() and (batch := source.poll()) is not None:
-        outcome = processor.process_batch(batch, time.time())
-        if batch.positions:
-            unacknowledged.add(sink.send(outcome.results, outcome.dead_letters), batch.positions, _size(outcome))
+        outcome = processor.process_batch(batch, time.time() if source.is_live else None)
+        if batch.positions or outcome.events:
+            receipt = sink.send(outcome.results, outcome.dead_letters, outcome.events)
+            unacknowledged.add(receipt, batch.positions, _size(outcome))
         observe(batch, outcome)
         unacknowledged.commit_acknowledged(timeout=0)
         while unacknowledged.is_full() and not stop.is_set():

@@ -12,9 +12,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from streamforest.errors import JobError
-from streamforest.job import Job
 from streamforest.online.processor import Outcome, Processor
 from streamforest.records.batch import Batch
+from streamforest.runtime.gauges import IncidentGauges
 from streamforest.runtime.tally import Tally
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 60, 600, 3_600, 86_400)
@@ -41,17 +41,16 @@ class _Histogram:
 
 
 class Metrics:
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, processor: Processor) -> None:
+        self._processor = processor
+        self._job = job = processor.job
         self._lock = Lock()
         self._tally = Tally(job.threshold)
         self._scores, self._delays, self._rebuilds = _Histogram(_SCORES), _Histogram(_SECONDS), _Histogram(_SECONDS)
         self._lag: dict[int, int] = {}
         self._progress: dict[int, float] = {}
-        self._swaps = self._failures = self._rejections = self._new_normals = self._held_rows = self._window_rows = (
-            self._ignored_labels
-        ) = 0
-        self._model_time = 0.0
+        self._incidents = IncidentGauges(job)
+        self._swaps, self._model_time = 0, 0.0
 
     @contextmanager
     def serve(self) -> Iterator[int]:
@@ -70,8 +69,8 @@ class Metrics:
             finally:
                 server.shutdown()
 
-    def record_batch(self, batch: Batch, outcome: Outcome, lag: Mapping[int, int | None], processor: Processor) -> None:
-        now, learner = time.time(), processor.learner
+    def record_batch(self, batch: Batch, outcome: Outcome, lag: Mapping[int, int | None]) -> None:
+        now, swaps = time.time(), self._processor.learner.swaps
         with self._lock:
             if len(batch):
                 self._tally.add(outcome)
@@ -80,18 +79,16 @@ class Metrics:
                 self._delays.add((now - batch.timestamps[batch.timestamps >= 0] / 1000).clip(0))
             self._lag = {partition: count for partition, count in lag.items() if count is not None}
             self._progress = {p: now if p in batch.positions else self._progress.get(p, now) for p in lag}
-            self._model_time = now if learner.swaps > self._swaps else self._model_time
-            self._swaps, self._failures = learner.swaps, learner.failures
-            self._rejections, self._new_normals = learner.rejections, processor.new_normals
-            self._held_rows = learner.memory.quarantine.size
-            self._window_rows, self._ignored_labels = learner.window.size, learner.classes.ignored
+            self._swaps, self._model_time = swaps, now if swaps > self._swaps else self._model_time
+            self._incidents.update(self._processor.incidents.open.values())
 
     def record_rebuild(self, seconds: float) -> None:
         with self._lock:
             self._rebuilds.add(np.array([seconds]))
 
     def collect(self) -> list[Metric]:
-        name, tally = self._job.name, self._tally
+        name, tally, processor = self._job.name, self._tally, self._processor
+        learner, entities = processor.learner, processor.features.entities
         with self._lock:
             return [
                 self._family("records_total", "Records read, by what became of them.", tally.by_status, "status"),
@@ -109,16 +106,23 @@ class Metrics:
                     "model_seconds_total", "Time spent scoring, embedding and predicting.", tally.model_seconds
                 ),
                 self._family("model_timestamp_seconds", "When the model was swapped in; 0 if none.", self._model_time),
-                self._family("window_rows", "Rows in the sample that models are built from.", self._window_rows),
-                self._family("quarantine_rows", "Rows kept out of the window for now.", self._held_rows),
+                self._family("window_rows", "Rows in the sample that models are built from.", learner.window.size),
+                self._family("quarantine_rows", "Rows kept out of the window for now.", learner.memory.quarantine.size),
                 self._family(
-                    "new_normals_total", "Shifts that lasted so long that they were learnt.", self._new_normals
+                    "new_normals_total", "Shifts that lasted so long that they were learnt.", processor.new_normals
                 ),
                 self._family("rebuilds_total", "Models swapped in.", self._swaps),
-                self._family("rebuild_failures_total", "Rebuilds that gave no model.", self._failures),
-                self._family("rebuild_rejections_total", "Models that flagged normal records.", self._rejections),
+                self._family("rebuild_failures_total", "Rebuilds that gave no model.", learner.failures),
+                self._family("rebuild_rejections_total", "Models that flagged normal records.", learner.rejections),
                 self._rebuilds.family("rebuild_duration_seconds", "How long rebuilds took.", name),
-                self._family("ignored_labels_total", "Labels past the limit of classes.", self._ignored_labels),
+                self._family("ignored_labels_total", "Labels past the limit of classes.", learner.classes.ignored),
+                self._family("entities", "Entities remembered.", len(entities) if self._job.entity else 0),
+                self._family("entity_evictions_total", "Entities forgotten for lack of room.", entities.evictions),
+                self._family(
+                    "incidents_total", "Incidents opened, in backlogs too.", processor.incidents.opened, "kind"
+                ),
+                self._family("incident_overflow", "Open incidents that have no series.", self._incidents.overflow),
+                *self._incidents.collect(),
             ]
 
     def _family(

@@ -3,10 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+from streamforest.online.incidents import Event
 from streamforest.records.batch import Batch, DeadLetter, Results
 
 
 class Source(Protocol):
+    is_live: bool  # Whether the wall clock has any bearing on its records.
+
     def poll(self) -> Batch | None:
         """The next records, or None at the end of the input. An idle source gives an empty batch after a short wait."""
 
@@ -23,5 +26,5 @@ class Receipt(Protocol):
 
 
 class Sink(Protocol):
-    def send(self, results: Results, dead_letters: Sequence[DeadLetter]) -> Receipt:
+    def send(self, results: Results, dead_letters: Sequence[DeadLetter], events: Sequence[Event] = ()) -> Receipt:
         """Start storing one batch's output, without waiting."""

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from streamforest.job import Job
+from streamforest.job import Input, Job
 from streamforest.online.generation import Generation
 from streamforest.online.learner import FIRST_MODEL_ROWS, Rebuilder
 from streamforest.online.processor import Processor
@@ -46,16 +47,13 @@ class RebuildThread(Rebuilder):
 def rehearse(job: Job) -> None:
     """Run made-up records through a job like this one, so that no rebuild or batch has to compile a kernel."""
     few, many = FIRST_MODEL_ROWS + 1, 8 * LEAST_SWEPT_ROWS + FIRST_MODEL_ROWS
-    label_field = job.labels.field if job.labels else ""
-    rows = np.random.default_rng(0).random((many, len(job.fields)))
-    encode = msgspec.json.encode if job.input.format == "json" else msgspec.msgpack.encode
-    values = Spans.of(
-        [
-            encode({label_field: int(row[0] * 1e6) % 4, **dict(zip(job.fields, row, strict=True))})
-            for row in rows.tolist()
-        ]
-    )
-    processor = Processor(replace(job, threshold=0.1))
+    random, records = np.random.default_rng(0), []
+    for index in range(many):
+        record: dict[str | None, Any] = {name: random.random(field.size) for name, field in job.field_settings.items()}
+        record |= {job.label_field: index % 4, job.entity: index % 4, job.time: index}
+        records.append({path: np.asarray(value).tolist() for path, value in record.items() if path})
+    values = Spans.of(list(map(msgspec.json.encode, records)))
+    processor = Processor(replace(job, threshold=0.1, input=Input()))
     for offsets in (np.arange(few), np.arange(few, many)):
         partitions, keys = np.zeros(len(offsets), np.int32), Spans.nulls(len(offsets))
         processor.process_batch(Batch("", partitions, offsets, offsets, keys, values.take(offsets), {}))

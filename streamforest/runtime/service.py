@@ -4,7 +4,6 @@ import logging
 from contextlib import closing
 from threading import Event
 
-from streamforest.errors import JobError
 from streamforest.job import Job
 from streamforest.online.processor import Outcome, Processor
 from streamforest.records.batch import Batch
@@ -18,22 +17,21 @@ log = logging.getLogger(__name__)
 
 def serve(job: Job, stop: Event) -> None:
     """Consume, score and publish until `stop` is set."""
-    if not job.kafka.get("bootstrap_servers") or not job.input.topic:
-        raise JobError("to run on Kafka, a job needs `kafka.bootstrap_servers` and `input.topic`")
-    metrics = Metrics(job)
+    rebuilder = RebuildThread(lambda seconds: metrics.record_rebuild(seconds))
+    processor = Processor(job, rebuilder)
+    metrics: Metrics = Metrics(processor)
     with (
-        connect(job.kafka, job.name, job.input.topic, job.output_topic, job.dead_letter_topic) as (source, sink),
+        connect(job) as (source, sink),
         metrics.serve() as port,
-        closing(RebuildThread(metrics.record_rebuild)) as rebuilder,
+        closing(rebuilder),
     ):
         log.info("metrics are at http://%s:%d/metrics", job.metrics.host, port)
         rehearse(job)
-        processor = Processor(job, rebuilder)
         has_warned = False
 
         def observe(batch: Batch, outcome: Outcome) -> None:
             nonlocal has_warned
-            metrics.record_batch(batch, outcome, source.lag(), processor)
+            metrics.record_batch(batch, outcome, source.lag())
             if outcome.dead_letters and not has_warned:
                 first, has_warned = outcome.dead_letters[0], True
                 origin = f"{first.topic}/{first.partition}/{first.offset}"

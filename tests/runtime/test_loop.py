@@ -11,6 +11,8 @@ from tests.streams import as_records, make_batch, make_job, normal_rows
 class Ports:
     """A source of one-record batches, and a sink whose answer for each batch comes from `answer`."""
 
+    is_live = True
+
     def __init__(self, count, answer):
         self.count, self.answer = count, answer
         self.polled = self.committed = 0
@@ -25,7 +27,7 @@ class Ports:
     def commit(self, positions, *, wait):
         self.committed, self.is_stored = positions.get(0, self.committed), wait
 
-    def send(self, results, dead_letters):
+    def send(self, results, dead_letters, events):
         number, answer = self.polled - 1, self.answer
 
         class Receipt:

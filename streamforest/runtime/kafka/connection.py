@@ -1,7 +1,7 @@
 """Opens a job's source and sink on a Kafka cluster."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
@@ -9,10 +9,11 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaConfigurationError, KafkaError
 
 from streamforest.errors import JobError
+from streamforest.job import Format, Job
 from streamforest.runtime.kafka.failures import trying_to
 from streamforest.runtime.kafka.seams import BulkSender, check_version, network_client
 from streamforest.runtime.kafka.settings import Settings
-from streamforest.runtime.kafka.sink import KafkaSink
+from streamforest.runtime.kafka.sink import Destinations, KafkaSink
 from streamforest.runtime.kafka.source import KafkaSource
 from streamforest.runtime.kafka.topics import Topic, ensure_topic, existing_topic
 
@@ -23,25 +24,23 @@ _MAX_FETCH_BYTES = 8 << 20
 
 
 @contextmanager
-def connect(
-    settings: Mapping[str, Any], group: str, input_topic: str, output_topic: str, dead_topic: str
-) -> Iterator[tuple[KafkaSource, KafkaSink]]:
-    """Join `group` on the input topic, and create the other two topics if they are missing.
+def connect(job: Job) -> Iterator[tuple[KafkaSource, KafkaSink]]:
+    """Join the job's group on its input topic, and create the topics that it writes if they are missing.
 
-    `settings` uses kafka-python's names. Leaving the context abandons sends that have not been acknowledged.
+    Leaving the context abandons sends that have not been acknowledged.
     """
     check_version()
-    checked = Settings(settings)
-    if input_topic in (output_topic, dead_topic):
-        raise JobError(f"the job would read what it writes to the topic {input_topic}")
+    if not job.kafka.get("bootstrap_servers") or not job.input.topic:
+        raise JobError("to run on Kafka, a job needs `kafka.bootstrap_servers` and `input.topic`")
+    checked = Settings(job.kafka)
     _keep_secrets_out_of_logs()
     with _quietly(), closing(_open(KafkaAdminClient, checked)) as admin:
-        source_topic = existing_topic(admin, input_topic)
-        output = ensure_topic(admin, output_topic, source_topic.partitions)
-        dead = ensure_topic(admin, dead_topic, 1)
+        source_topic = existing_topic(admin, job.input.topic)
+        output = ensure_topic(admin, job.output_topic, source_topic.partitions)
+        others = [ensure_topic(admin, name, 1) for name in (job.dead_letter_topic, job.incident_topic)]
     with ExitStack() as clients:
-        sink = _open_sink(checked, source_topic, output, dead, clients)
-        yield _open_source(checked, source_topic, group, clients), sink
+        sink = _open_sink(checked, source_topic, Destinations(output, *others), job.output.format, clients)
+        yield _open_source(checked, source_topic, job, clients), sink
 
 
 def _keep_secrets_out_of_logs() -> None:
@@ -63,7 +62,9 @@ def _quietly() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _open_sink(settings: Settings, source_topic: Topic, output: Topic, dead: Topic, clients: ExitStack) -> KafkaSink:
+def _open_sink(
+    settings: Settings, source_topic: Topic, topics: Destinations, format: Format, clients: ExitStack
+) -> KafkaSink:
     producer = _open(KafkaProducer, settings)
     sender = BulkSender(producer)
     clients.callback(sender.close, _CLOSE_SECONDS)
@@ -73,19 +74,19 @@ def _open_sink(settings: Settings, source_topic: Topic, output: Topic, dead: Top
             producer.partitions_for(topic.name)  # From here on the producer follows the topic's leaders.
         return topic._replace(max_message_bytes=min(topic.max_message_bytes, settings.max_request_size))
 
-    return KafkaSink(sender, source_topic.partitions, ready(output), ready(dead), settings.codec)
+    return KafkaSink(sender, source_topic.partitions, Destinations(*map(ready, topics)), settings.codec, format)
 
 
-def _open_source(settings: Settings, topic: Topic, group: str, clients: ExitStack) -> KafkaSource:
+def _open_source(settings: Settings, topic: Topic, job: Job, clients: ExitStack) -> KafkaSource:
     fetch_bytes = min(_ALL_FETCHES_BYTES // topic.leaders, _MAX_FETCH_BYTES)
-    consumer = _open(KafkaConsumer, settings, group_id=group, fetch_max_bytes=fetch_bytes)
+    consumer = _open(KafkaConsumer, settings, group_id=job.name, fetch_max_bytes=fetch_bytes)
 
     @clients.callback
     def leave() -> None:
         with suppress(KafkaError):  # The group drops a member that could not say goodbye when its session ends.
             consumer.close(autocommit=False, timeout_ms=1000 * _CLOSE_SECONDS)
 
-    return KafkaSource(consumer, topic.name)
+    return KafkaSource(consumer, topic, watches_idleness=bool(job.entity and job.incidents.silence))
 
 
 def _open(client: Any, settings: Settings, **defaults: Any) -> Any:

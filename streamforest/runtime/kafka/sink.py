@@ -1,17 +1,21 @@
-"""Sends results and dead letters to their topics."""
+"""Sends results, dead letters and incidents to their topics."""
 
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from kafka import TopicPartition
 from kafka.errors import KafkaError
 from numpy.typing import NDArray
 
 from streamforest.errors import BrokerError
+from streamforest.job import Format
+from streamforest.online.incidents import Event
 from streamforest.records.batch import DeadLetter, Results, Spans
+from streamforest.records.encode import encode_results
 from streamforest.runtime.kafka.failures import broker_error
 from streamforest.runtime.kafka.partitioner import rows_by_partition
 from streamforest.runtime.kafka.seams import BulkSender
@@ -43,20 +47,32 @@ class KafkaReceipt:
                 raise broker_error(f"write to the topic {topic}", future.exception) from None
 
 
+class Destinations(NamedTuple):
+    output: Topic
+    dead: Topic
+    incidents: Topic
+
+
 class KafkaSink:
     """Nothing here bounds memory: the caller limits how many sends it leaves unacknowledged."""
 
-    def __init__(self, sender: BulkSender, input_partitions: int, output: Topic, dead: Topic, codec: int) -> None:
+    def __init__(
+        self, sender: BulkSender, input_partitions: int, topics: Destinations, codec: int, format: Format
+    ) -> None:
         self._sender, self._input_partitions, self._codec = sender, input_partitions, codec
-        self._output, self._dead = output, dead
+        (self._output, self._dead, self._incidents), self._format = topics, format
 
-    def send(self, results: Results, dead_letters: Sequence[DeadLetter]) -> KafkaReceipt:
+    def send(self, results: Results, dead_letters: Sequence[DeadLetter], events: Sequence[Event] = ()) -> KafkaReceipt:
         batches: list[tuple[TopicPartition, RecordBatch]] = []
         if len(results.partitions):
             batches += self._batches(self._output, results.partitions, Records.of(results.keys, results.values))
         if dead_letters:
             origins = np.array([letter.partition for letter in dead_letters], np.int32)
             batches += self._batches(self._dead, origins, _dead_records(dead_letters, _batch_limit(self._dead)))
+        if events:
+            keys = Spans.of([event.id.encode() for event in events])
+            records = Records.of(keys, encode_results(msgspec.to_builtins(events), self._format))
+            batches += self._batches(self._incidents, np.array([each.partition for each in events], np.int32), records)
         return KafkaReceipt([destination.topic for destination, _ in batches], self._sender.enqueue(batches))
 
     def _batches(

@@ -1,11 +1,14 @@
 """Reads a topic as a member of a consumer group."""
 
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition
+from kafka.errors import KafkaError
 
 from streamforest.errors import BrokerError, InputError
 from streamforest.records.batch import Batch
@@ -13,6 +16,7 @@ from streamforest.runtime.kafka.failures import trying_to
 from streamforest.runtime.kafka.offsets import PASSING_ERRORS, Offsets
 from streamforest.runtime.kafka.reader import PIECE_BYTES, PIECE_RECORDS, Piece, join_pieces
 from streamforest.runtime.kafka.seams import BulkReceiver
+from streamforest.runtime.kafka.topics import Topic
 
 IDLE_SECONDS = 0.1
 COMMIT_SECONDS = 0.5
@@ -22,6 +26,7 @@ _JOIN_SECONDS = 1.0
 # The client answers a rebalance only when polled, so it is polled this often even while a backlog needs no fetch.
 _CHECK_IN_SECONDS = 1.0
 _COMMIT_RETRY_SECONDS = 0.01
+_IDLENESS_SECONDS, _IDLENESS_TIMEOUT_MS = 3, 300
 
 _log = logging.getLogger(__name__)
 
@@ -29,15 +34,19 @@ _log = logging.getLogger(__name__)
 class KafkaSource(ConsumerRebalanceListener):  # type: ignore[misc]
     """For one thread only, except that any may call `lag`."""
 
-    def __init__(self, consumer: KafkaConsumer, topic: str) -> None:
-        self._consumer, self._topic = consumer, topic
+    is_live = True
+
+    def __init__(self, consumer: KafkaConsumer, topic: Topic, *, watches_idleness: bool) -> None:
+        self._consumer, self._topic, self._n_partitions = consumer, topic.name, topic.partitions
+        self._idleness_due = time.monotonic() if watches_idleness else math.inf
+        self._busy: set[int] = set()  # Since idleness was last checked.
         self._receiver = BulkReceiver(consumer)
-        self._offsets = Offsets(consumer, topic)
+        self._offsets = Offsets(consumer, topic.name)
         self._backlog: deque[tuple[int, Iterator[Piece]]] = deque()  # Fetched, and not yet handed out.
         self._damage: InputError | None = None
         self._rebalancing = True
         self._last_poll_time = time.monotonic()
-        consumer.subscribe([topic], listener=self)
+        consumer.subscribe([topic.name], listener=self)
 
     def poll(self) -> Batch:
         with trying_to(f"read the topic {self._topic}"):
@@ -49,7 +58,9 @@ class KafkaSource(ConsumerRebalanceListener):  # type: ignore[misc]
         pieces = [] if self._rebalancing else self._take_pieces()
         if self._damage and not pieces:
             raise self._damage
-        return join_pieces(self._topic, pieces)
+        batch = join_pieces(self._topic, pieces)
+        self._busy.update(batch.positions)
+        return replace(batch, n_partitions=self._n_partitions, idle=self._find_idle())
 
     def commit(self, positions: Mapping[int, int], *, wait: bool) -> None:
         """Partitions that have gone to another member are left out: that member repeats their last records."""
@@ -79,6 +90,22 @@ class KafkaSource(ConsumerRebalanceListener):  # type: ignore[misc]
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         self._hold({each.partition for each in assigned})
         self._rebalancing = False
+
+    def _find_idle(self) -> list[int]:
+        """No record arriving is not proof of an empty partition, since the broker may be away. So it is asked."""
+        if time.monotonic() < self._idleness_due or self._rebalancing or self._backlog:
+            return []
+        quiet = [each for each in self._consumer.assignment() if each.partition not in self._busy]
+        self._idleness_due, self._busy = time.monotonic() + _IDLENESS_SECONDS, set()
+        try:
+            ends = self._consumer.end_offsets(quiet, _IDLENESS_TIMEOUT_MS) if quiet else {}
+            return [
+                each.partition
+                for each, end in ends.items()
+                if self._consumer.position(each, _IDLENESS_TIMEOUT_MS) == end
+            ]
+        except KafkaError:
+            return []
 
     def _hold(self, partitions: Collection[int]) -> None:
         self._offsets.hold(partitions)

@@ -7,6 +7,7 @@ import numpy as np
 from streamforest.records.batch import Results, Spans
 from streamforest.runtime.kafka.connection import connect
 from tests.kafka_support import PATIENCE, eventually
+from tests.streams import make_job
 
 NO_RESULTS = Results(np.empty(0, np.int32), Spans.of([]), Spans.of([]))
 
@@ -30,7 +31,7 @@ def rows_of_messages(messages):
 
 def open_job(broker, topic, **settings):
     """The group has the input topic's name."""
-    return connect({"bootstrap_servers": broker, **settings}, topic, topic, f"{topic}.scores", f"{topic}.dead")
+    return connect(make_job(name=topic, kafka={"bootstrap_servers": broker, **settings}, input={"topic": topic}))
 
 
 def results_of(partitions, keys, values):

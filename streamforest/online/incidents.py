@@ -1,0 +1,162 @@
+"""The incidents that are open, and the events that tell of them."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamforest.job import Job
+from streamforest.online.entities import Floats, Slots
+from streamforest.online.episodes import LONGEST_SECONDS, NEW_NORMAL, Verdicts
+from streamforest.online.evidence import OPENS
+from streamforest.online.features import Features, Step
+from streamforest.online.rhythm import find_silent
+
+Kind = Literal["anomaly", "silent"]
+Reason = dict[str, Any]
+Explain = Callable[[NDArray[np.intp]], list[list[Reason]]]
+
+
+class Incident(msgspec.Struct):
+    id: str
+    kind: Kind
+    entity: str | None
+    partition: int
+    started: float  # When it opened or, for a silence, when the entity was last seen.
+    opened: float
+    record: str | None = None  # The id of the result that opened it.
+    score: float | None = None  # The highest so far.
+    reasons: list[Reason] = []  # Those at its opening, whose first names it for life.
+    latest: Reason | None = None  # That first reason, as it last was.
+    is_live: bool = False  # Whether it has been open in the present, rather than only in a backlog.
+
+
+class Event(msgspec.Struct, omit_defaults=True):
+    """As it is published."""
+
+    id: str
+    event: Literal["open", "close"]
+    kind: Kind
+    entity: str | None
+    partition: int
+    time: datetime
+    started: datetime
+    record: str | None
+    score: float | None
+    reasons: list[Reason]
+    backlog: bool
+    cause: str | None = None
+
+
+class Incidents:
+    def __init__(self, job: Job, features: Features) -> None:
+        self.open: dict[tuple[int, Kind], Incident] = {}  # By the entity's slot.
+        self.opened: Counter[str] = Counter(anomaly=0, silent=0)
+        self.wall: float | None = None  # Only a live job has one.
+        self._job, self._entities, self._clocks = job, features.entities, features.clocks
+        self._events: list[Event] = []
+        self._watches_silence = bool(job.entity and job.incidents.silence)
+        self._rows_since_search = 0
+
+    def take_events(self) -> list[Event]:
+        events, self._events = self._events, []
+        return events
+
+    def follow(self, step: Step, ids: list[str], scores: Floats, verdicts: Verdicts, explain: Explain) -> None:
+        ends_silence = ~np.isnan(step.silences[:, 0]) & self._watches_silence
+        opening = np.flatnonzero(verdicts.changes == OPENS)
+        reasons = dict(zip(opening.tolist(), explain(opening), strict=True)) if len(opening) else {}
+        opened_at: dict[int, int] = {}
+        for row in np.flatnonzero(verdicts.changes | ends_silence).tolist():
+            slot, now = int(step.slots[row]), float(step.nows[row])
+            if ends_silence[row]:
+                self._end_silence(slot, step.silences[row, 0].item(), step.silences[row, 1].item(), now)
+            if row in reasons:
+                details = {"record": ids[row], "score": float(scores[row]), "latest": next(iter(reasons[row]), None)}
+                self._open(slot, "anomaly", now, now, reasons=reasons[row], **details)
+                opened_at[slot] = row
+            elif verdicts.changes[row] and (incident := self.open.get((slot, "anomaly"))):
+                during = slice(opened_at.get(slot, 0), row + 1)
+                incident.score = max(incident.score or 0, float(scores[during][step.slots[during] == slot].max()))
+                self._close(slot, "anomaly", now, "new_normal" if verdicts.verdicts[row] == NEW_NORMAL else "recovered")
+        if self.open:
+            self._update(step, scores, explain, opened_at)
+        self._rows_since_search += len(ids)
+        if 4 * self._rows_since_search >= len(self._entities):
+            self.search_silence()
+
+    def search_silence(self) -> None:
+        self._rows_since_search, states, clocks = 0, self._entities.used, self._clocks.states
+        if not self._watches_silence:
+            return
+        find_silent(states, clocks, since := np.full(len(states), np.nan))
+        for slot in np.flatnonzero(~np.isnan(since)).tolist():
+            self._close(slot, "anomaly", float(since[slot]), "silent")
+            self._open(slot, "silent", float(states[slot]["seen_at"]), float(since[slot]))
+        span, nows = self._job.window.relearn_after or LONGEST_SECONDS, (clocks["now"] + clocks["idle"]).tolist()
+        for (slot, kind), incident in list(self.open.items()):
+            if kind == "silent" and nows[incident.partition] >= incident.opened + span:
+                self._close(slot, kind, incident.opened + span, "expired")  # It has been retired, it seems.
+                states[slot]["is_silent"] = states[slot]["intervals"] = 0
+            elif kind == "silent":
+                incident.is_live |= self._is_present(nows[incident.partition])
+
+    def close_all(self, slots: Slots, cause: str) -> None:
+        for slot, kind in self.open.keys() & {(slot, kind) for slot in slots.tolist() for kind in self.opened}:
+            self._close(slot, kind, float(self._clocks.states[self.open[slot, kind].partition]["now"]), cause)
+
+    def _update(self, step: Step, scores: Floats, explain: Explain, opened_at: dict[int, int]) -> None:
+        """Bring open incidents up to their entities' latest high scores."""
+        rows = np.flatnonzero((self._entities.states["patience"][step.slots] > 0) & (scores >= 2))
+        latest: dict[int, int] = {}
+        for row, slot, score in zip(rows.tolist(), step.slots[rows].tolist(), scores[rows].tolist(), strict=True):
+            if row >= opened_at.get(slot, 0) and (incident := self.open.get((slot, "anomaly"))):
+                incident.score, latest[slot] = max(incident.score or 0, score), row
+        explained = explain(np.array(list(latest.values()), np.intp)) if latest else []
+        for (slot, row), reasons in zip(latest.items(), explained, strict=True):
+            incident = self.open[slot, "anomaly"]
+            incident.is_live |= self._is_present(float(step.nows[row]))
+            field = incident.latest and incident.latest["field"]
+            incident.latest = next((reason for reason in reasons if reason["field"] == field), incident.latest)
+
+    def _end_silence(self, slot: int, seen_at: float, since: float, now: float) -> None:
+        if (slot, "silent") not in self.open:  # It began and ended between two searches.
+            self._open(slot, "silent", seen_at, since)
+        self._close(slot, "silent", now, "recovered")
+
+    def _open(self, slot: int, kind: Kind, started: float, now: float, **details: Any) -> None:
+        partition = int(self._entities.states[slot]["partition"])
+        entity = self._entities.names[slot] if self._job.entity else None
+        origin = repr((self._job.name, entity, details.get("record") or started)).encode()
+        name = hashlib.blake2b(origin, digest_size=8).hexdigest()
+        incident = Incident(name, kind, entity, partition, started, now, is_live=self._is_present(now), **details)
+        self.open[slot, kind] = incident
+        self.opened[kind] += 1
+        self._tell(incident, now, None)
+
+    def _close(self, slot: int, kind: Kind, now: float, cause: str) -> None:
+        if incident := self.open.pop((slot, kind), None):
+            self._tell(incident, now, cause)
+            if cause == "silent":
+                self._entities.states[slot]["patience"] = self._entities.states[slot]["runs"] = 0
+
+    def _tell(self, incident: Incident, now: float, cause: str | None) -> None:
+        same = {
+            name: getattr(incident, name)
+            for name in ("id", "kind", "entity", "partition", "record", "score", "reasons")
+        }
+        time, started = (
+            datetime.fromtimestamp(seconds, UTC) for seconds in (max(now, incident.opened), incident.started)
+        )
+        event: Literal["open", "close"] = "close" if cause else "open"
+        self._events.append(
+            Event(event=event, time=time, started=started, backlog=not incident.is_live, cause=cause, **same)
+        )
+
+    def _is_present(self, time: float) -> bool:
+        return self.wall is None or self.wall - time <= self._job.incidents.max_delay

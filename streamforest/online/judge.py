@@ -1,0 +1,85 @@
+"""Scores and reasons in the user's terms: their units, and the moves that they call harmless."""
+
+from collections.abc import Iterable
+from itertools import repeat
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamforest.detectors.reasons import Reasons
+from streamforest.detectors.scales import UNKNOWN
+from streamforest.job import Job
+from streamforest.online.categories import Texts, encode_rarity
+from streamforest.online.entities import Floats
+from streamforest.online.features import Step
+from streamforest.online.generation import Generation
+from streamforest.records.layout import Layout
+from streamforest.trees.leaves import find_leaves
+
+Members = dict[str, Iterable[Any]]
+_WORTH_EXCUSING = 1.5  # A lower score is neither a flag nor evidence of an incident.
+
+
+class Judge:
+    def __init__(self, job: Job, texts: Texts) -> None:
+        self._job, self._layout, self._texts = job, Layout.of(job), texts
+        fields = self._layout.fields
+        # The moves from typical, as an open interval, that are harmless.
+        self._least = np.array([-np.inf if field.direction == "up" else -field.min_change for field in fields])
+        self._most = np.array([np.inf if field.direction == "down" else field.min_change for field in fields])
+        self._has_excuses = bool((self._least < self._most).any())
+
+    def score(self, model: Generation, step: Step) -> tuple[Floats, Floats]:
+        """The published scores, and what they would be if no move were harmless."""
+        scores = unexcused = model.detector.score(encode_rarity(model.categories, step.features))
+        if self._has_excuses and len(rows := np.flatnonzero(scores >= min(_WORTH_EXCUSING, self._job.threshold))):
+            X, is_harmless = self._excuse(model, step, rows)
+            scores = scores.copy()
+            scores[rows] = np.where(is_harmless.all(axis=1), 0, np.minimum(scores[rows], model.detector.score(X)))
+        return scores, unexcused
+
+    def explain(self, model: Generation, step: Step, rows: NDArray[np.intp]) -> list[list[dict[str, Any]]]:
+        fields, _, typical = Reasons.find(model.detector, self._excuse(model, step, rows)[0])
+        places = rows[:, None], fields
+        found = Reasons(fields, step.values[places], step.levels[places] + step.scales[places] * typical)
+        described = found.describe(self._layout.names)
+        commonest = {self._layout.names[category.column]: category.commonest for category in model.categories}
+        for reason in (reason for reasons in described for reason in reasons) if commonest else ():
+            if reason["field"] in commonest:
+                reason["value"], reason["typical"] = self._texts.get(reason["value"]), commonest[reason["field"]]
+        return described
+
+    def describe(self, model: Generation, step: Step, scores: Floats) -> Members:
+        """The members of the results."""
+        is_flagged = scores >= self._job.threshold
+        members: Members = {
+            "status": repeat("scored"),
+            "score": scores.tolist(),
+            "anomaly": is_flagged.tolist(),
+            "model": repeat(model.id),
+        }
+        if len(flagged := np.flatnonzero(is_flagged)):
+            column: list[Any] = [msgspec.UNSET] * len(scores)
+            for row, reasons in zip(flagged.tolist(), self.explain(model, step, flagged), strict=True):
+                column[row] = reasons
+            members["reasons"] = column
+        if model.embedding:
+            X = encode_rarity(model.categories, step.features)
+            leaves = find_leaves(model.embedding, X)
+            if self._job.output.embedding:
+                members["embedding"] = leaves.tolist()
+            if model.head:
+                members["prediction"], probabilities = model.head.predict(X, leaves)
+                members["probability"] = probabilities.tolist()
+        return members
+
+    def _excuse(self, model: Generation, step: Step, rows: NDArray[np.intp]) -> tuple[Floats, NDArray[np.bool_]]:
+        """The rows as the detector takes them, without their harmless values; and which those are."""
+        X = encode_rarity(model.categories, step.features[rows])
+        with np.errstate(over="ignore", invalid="ignore"):
+            moves = np.nan_to_num((X - model.detector.scales.typical) * step.scales[rows], nan=np.nan)
+        is_harmless = (self._least < moves) & (moves < self._most) | (moves == 0) & (self._least < self._most)
+        X[is_harmless] = UNKNOWN
+        return X, is_harmless

@@ -1,0 +1,27 @@
+"""The columns that a job's fields become."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamforest.job import Field, Job
+
+
+class Layout(NamedTuple):
+    """One column a field, in the job's order, except that a vector has one for each of its elements."""
+
+    names: list[str]
+    fields: list[Field]
+
+    @classmethod
+    def of(cls, job: Job) -> "Layout":
+        columns = [
+            (name if field.size is None else f"{name}[{index}]", field)
+            for name, field in job.field_settings.items()
+            for index in range(field.size or 1)
+        ]
+        return cls([name for name, _ in columns], [field for _, field in columns])
+
+    def find(self, *types: str) -> NDArray[np.intp]:
+        return np.flatnonzero([field.type in types for field in self.fields])

@@ -1,0 +1,79 @@
+"""Reading the values that are not plain numbers: names, categories, times and vectors."""
+
+import math
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime, tzinfo
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamforest.records.schema import ABSENT
+
+MAX_TEXT_LENGTH = 256
+_LATEST_SECONDS = 1e11  # The year 5138. A larger number is in a smaller unit.
+
+Floats = NDArray[np.float64]
+
+
+def as_text(value: Any) -> str | None:
+    """`200`, `200.0` and `"200"` are one text. Null, NaN and the empty text are none."""
+    if isinstance(value, str):
+        return value or None
+    if isinstance(value, float):
+        return None if math.isnan(value) else str(int(value) if value.is_integer() else value)
+    return None if value is None else str(value).lower()
+
+
+def read_names(values: list[Any]) -> list[str | None]:
+    with suppress(TypeError):
+        if "".join(values).isascii() and "" not in values:
+            return values
+    # JSON can spell half of a surrogate pair, which no label or result can hold.
+    return [text and text.encode(errors="replace").decode() for text in map(as_text, values)]
+
+
+def read_categories(values: list[Any]) -> tuple[Floats, dict[float, str]]:
+    """Each value's hash, which is the same in every process, and the start of each hash's text."""
+    distinct = list(dict.fromkeys(values))
+    if 0 in distinct or 1 in distinct:  # Which Python takes for false and true.
+        values = read_names(values)
+        distinct = list(dict.fromkeys(values))
+    texts = read_names(distinct)
+    hashes = [ABSENT if text is None else float(zlib.crc32(text.encode())) for text in texts]
+    known = {code: text[:MAX_TEXT_LENGTH] for code, text in zip(hashes, texts, strict=True) if text}
+    return _look_up(dict(zip(distinct, hashes, strict=True)).__getitem__, values), known
+
+
+def read_times(values: list[Any], zone: tzinfo) -> Floats:
+    """Epoch seconds, or NaN for what is not a time. `zone` is for ISO 8601 without an offset."""
+
+    def parse(value: Any) -> float:
+        try:
+            if isinstance(value, str) and not value.replace(".", "", 1).isdigit():
+                moment = datetime.fromisoformat(value.strip().upper())
+                return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+            return math.nan if isinstance(value, bool) else float(value)
+        except (TypeError, ValueError, OverflowError):
+            return math.nan
+
+    known = {value: parse(value) for value in dict.fromkeys(values)}
+    times = _look_up(known.__getitem__, values)
+    for _ in ("milliseconds", "microseconds", "nanoseconds"):
+        times[times >= _LATEST_SECONDS] /= 1_000
+    return np.where((times >= 0) & (times < _LATEST_SECONDS), times, np.nan)
+
+
+def read_vectors(values: list[Any], size: int) -> tuple[Floats, list[int]]:
+    """(n_values, size), and the places of the vectors that have another size."""
+    wrong = [index for index, value in enumerate(values) if value is not None and len(value) != size]
+    absent = [ABSENT] * size
+    elements = chain.from_iterable([value if value is not None and len(value) == size else absent for value in values])
+    return np.fromiter(elements, np.float64, len(values) * size).reshape(-1, size), wrong
+
+
+def _look_up(find: Callable[[Any], float], values: Sequence[Any]) -> Floats:
+    return np.fromiter(map(find, values), np.float64, len(values))

@@ -1,0 +1,55 @@
+"""Open incidents as Prometheus series, whose labels stay the same for an incident's life."""
+
+import heapq
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from prometheus_client.core import GaugeMetricFamily
+
+from streamforest.job import Job
+from streamforest.online.incidents import Incident
+
+_LABELS = ["name", "incident", "kind", "entity", "partition", "field", "unit", "category", "usual_category"]
+_GAUGES = {
+    "incident_open": "1 for each open incident.",
+    "incident_start_timestamp_seconds": "When the incident opened, or the silent entity was last seen.",
+    "incident_value": "The latest value of the incident's field; NaN if it is missing or a category.",
+    "incident_typical": "What that field usually is.",
+}
+
+
+class IncidentGauges:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._units = job.units
+        self._shown: dict[str, Incident] = {}
+        self.overflow = 0
+
+    def update(self, incidents: Iterable[Incident]) -> None:
+        """An incident that has a series keeps it, or its alert would resolve while it goes on."""
+        live = {incident.id: incident for incident in incidents if incident.is_live}
+        shown = {name: live.pop(name) for name in self._shown if name in live}
+        room = self._job.incidents.max_series - len(shown)
+        shown |= {each.id: each for each in heapq.nsmallest(room, live.values(), key=lambda each: each.opened)}
+        self._shown, self.overflow = shown, max(0, len(live) - room)
+
+    def collect(self) -> list[GaugeMetricFamily]:
+        families = [GaugeMetricFamily(f"streamforest_{name}", text, labels=_LABELS) for name, text in _GAUGES.items()]
+        for incident in self._shown.values():
+            first, latest = next(iter(incident.reasons), {}), incident.latest or {}
+            field = first.get("field", "")
+            labels = [self._job.name, incident.id, incident.kind, incident.entity or "", str(incident.partition), field]
+            labels += [self._units.get(field, ""), *(_as_label(first.get(key)) for key in ("value", "typical"))]
+            values = 1, incident.started, *(_as_number(latest.get(key)) for key in ("value", "typical"))
+            for family, value in zip(families, values, strict=True):
+                family.add_metric(labels, value)
+        return families
+
+
+def _as_label(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def _as_number(value: Any) -> float:
+    return value if isinstance(value, float) else math.nan

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +7,14 @@ from pathlib import Path
 import pytest
 
 KAFKA_SCRIPT = Path(__file__).parent.parent / "scripts" / "kafka"
+
+
+def give_up(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def require_program(name):
+    return shutil.which(name) or give_up(f"there is no `{name}` on the PATH")
 
 
 @pytest.fixture(scope="session")
@@ -20,7 +29,6 @@ def broker(tmp_path_factory):
             address = kafka.stdout.readline().strip()
             if not address:
                 kafka.wait()
-                give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
                 give_up(errors.read_text().strip())
             yield address
         finally:

@@ -39,10 +39,13 @@ class Service:
     def log(self):
         return self._log.read_text()
 
+    @property
+    def address(self):
+        return eventually(lambda: re.search(r"http://(127\.0\.0\.1:\d+)/metrics", self.log))[1]
+
     def scrape(self):
         assert self.process.poll() is None
-        address = eventually(lambda: re.search(r"http://127\.0\.0\.1:\d+/metrics", self.log))[0]
-        with build_opener(ProxyHandler({})).open(address) as response:
+        with build_opener(ProxyHandler({})).open(f"http://{self.address}/metrics") as response:
             return response.read().decode()
 
     def metric(self, name, **labels):

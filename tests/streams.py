@@ -24,7 +24,7 @@ def as_records(X, **columns):
     return [json.dumps(dict(zip(names, row, strict=True))).encode() for row in rows]
 
 
-def make_batch(values, first_offset=0, partition=0, timestamps=None, keys=None):
+def make_batch(values, first_offset=0, partition=0, timestamps=None, keys=None, n_partitions=1):
     count = len(values)
     return Batch(
         "in",
@@ -34,6 +34,7 @@ def make_batch(values, first_offset=0, partition=0, timestamps=None, keys=None):
         Spans.of_optional(keys or [None] * count),
         Spans.of_optional(values),
         {partition: first_offset + count},
+        n_partitions,
     )
 
 
@@ -89,3 +90,39 @@ SHAPES = {
 def shaped_rows(shape, count, n_fields, seed=0):
     """Fields of very different scales."""
     return SHAPES[shape](np.random.default_rng(seed), (count, n_fields)) * np.geomspace(1e-6, 1e9, n_fields)
+
+
+class Fleet(Stream):
+    """Hosts that report each minute, from the start of 2026. Each idles at its own level."""
+
+    START = 1_767_225_600
+
+    def __init__(self, n_hosts=20, **settings):
+        job = {"name": "test", "time": "ts", "entity": "host", "fields": ["cpu", "load"]}
+        super().__init__(Job.from_dict(job | settings))
+        self.n_hosts, self.minute, self.events = n_hosts, 0, []
+        self.random = np.random.default_rng(0)
+
+    def records(self, minutes, change=lambda record: record):
+        """`change` gives what a host sends instead, or None for nothing."""
+        records = []
+        for _ in range(minutes):
+            self.minute += 1
+            for host, (cpu, load) in enumerate(self.random.standard_normal((self.n_hosts, 2)).tolist()):
+                usual = {"cpu": (80 if host % 2 else 15) + 2 * cpu, "load": (host + 1) * (10 + load)}
+                records.append(change({"ts": self.START + 60 * self.minute, "host": f"web-{host}", **usual}))
+        return [json.dumps(record).encode() for record in records if record]
+
+    def run(self, minutes, change=lambda record: record, now=None):
+        """The results."""
+        outcome = self.feed(self.records(minutes, change), now=now)
+        self.events += outcome.events
+        return [strict_json(value) for value in items(outcome.results.values)]
+
+    def story(self):
+        return [(event.event, event.kind, event.entity, event.cause) for event in self.events]
+
+
+def on(host, **values):
+    """A change to one host's records, or without values, their end."""
+    return lambda record: record if record["host"] != host else values and record | values

@@ -10,7 +10,8 @@ from streamforest.errors import ModelError
 
 _KNOTS = 128
 _TAIL_SHARE = 0.02
-# Past the highest reference row, the tail is taken to be a Pareto one of this shape. It is heavier than most real
+_ROWS_PER_GLITCH = 2_000  # The very highest rows give no knot, or one glitch would cap every score below its own.
+# Past the highest knot, the tail is taken to be a Pareto one of this shape. It is heavier than most real
 # ones, so a model that has seen little errs on the quiet side.
 _TAIL_SHAPE = 0.25
 _LEAST_TAIL_SCALE = 1e-3
@@ -48,11 +49,13 @@ class Calibration:
     def fit(cls, reference: NDArray[np.float64]) -> Self:
         """`reference` holds the raw values of normal rows that did not fit the detector."""
         ordered, count = np.sort(reference), len(reference)
-        knots = np.unique(ordered[count - np.geomspace(1, count, _KNOTS).round().astype(np.intp)])
+        highest = 1 + count // _ROWS_PER_GLITCH
+        knots = np.unique(ordered[count - np.geomspace(highest, count, _KNOTS).round().astype(np.intp)])
         reaching = count - np.searchsorted(ordered, knots)
         scale = max(measure_tail(ordered, _TAIL_SHARE)[1], _LEAST_TAIL_SCALE)
+        tail_start = np.log10((count + 1) / (np.count_nonzero(ordered > knots[-1]) + 1))
         # The row being scored counts as one more that reaches its own value.
-        return cls(knots, np.log10((count + 1) / (reaching + 1)), float(np.log10(count + 1)), scale)
+        return cls(knots, np.log10((count + 1) / (reaching + 1)), float(tail_start), scale)
 
     def score(self, raw: NDArray[np.float64]) -> NDArray[np.float64]:
         scores: NDArray[np.float64] = np.interp(raw, self.raw, self.scores)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streamforest.detectors.scales import UNKNOWN
 from streamforest.jit import inline, kernel
 from streamforest.online.entities import Floats, Slots
-from streamforest.online.episodes import LEAST_RELEARNT_ROWS, LONGEST_SHARE, SUSTAINED_ROWS
+from streamforest.online.episodes import SUSTAINED_ROWS
 from streamforest.online.seasons import DAY, learn_season, read_season
 
 # A field's moments. With seasons, the level is a regression on the profile's shape, and the noise is what is left.
@@ -103,8 +103,6 @@ def follow_baselines(
             )
         out.is_ready[row], state.learnt = is_ready, state.learnt + 1
         state.odd = state.odd + 1 if is_odd else 0
-        if state.odd > max(LEAST_RELEARNT_ROWS, LONGEST_SHARE * state.learnt) and not is_frozen:
-            state.learnt = 0  # It has moved for good, though not so as to be flagged.
 
 
 @inline

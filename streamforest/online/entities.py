@@ -12,7 +12,6 @@ from streamforest.jit import kernel
 Floats = NDArray[np.float64]
 Slots = NDArray[np.intp]
 
-N_RUNS = 16
 _NAME_BYTES = 250  # A name of 64 characters, and its place in the index.
 _EVICTED_SHARE = 1 / 16
 _WANDERING = 8  # Sightings in other partitions. Adding partitions to a topic causes one.
@@ -43,7 +42,8 @@ STATE = np.dtype(
         ("striking", "i4"),
         ("quiet", "i4"),
         # Its incident.
-        ("runs", "u1", N_RUNS),
+        ("height", "f4"),  # Of its last record.
+        ("evidence", "f4"),
         ("patience", "i4"),  # Calm records that close it, or 0 if none is open.
         ("calm", "i4"),
         ("alarmed_at", "f8"),
@@ -123,8 +123,8 @@ def _settle(states: NDArray[Any], slots: Slots, partitions: NDArray[np.int32], t
         if not state.is_used:
             state.is_used, state.partition, state.arrived_at = True, partitions[row], time
         elif state.partition != partitions[row] and time > state.arrived_at:  # Else it is the old partition's backlog.
-            state.strays = 1 if time - state.arrived_at > 86_400 and time >= state.last_time else state.strays + 1
+            state.strays = 1 if time - state.arrived_at > 86_400 and time >= state.seen_at else state.strays + 1
             has_wanderer |= state.strays == _WANDERING
-            if time >= state.last_time:
+            if time >= state.seen_at:
                 state.partition, state.arrived_at = partitions[row], time
     return has_wanderer

@@ -35,6 +35,7 @@ class Scored(NamedTuple):
     hashes: Floats
     is_ready: NDArray[np.bool_]
     scores: Floats  # As published.
+    heights: Floats
     unexcused: Floats  # A harmless shift must not page, nor be learnt at once.
 
 
@@ -56,6 +57,7 @@ def follow_episodes(states: NDArray[Any], persistence: Floats, rows: Scored, rul
     count = len(rows.slots)
     found = Verdicts(np.zeros(count), np.zeros(count, np.bool_), np.zeros(count, np.int8), np.zeros(count, np.int8))
     _follow(states, persistence, rows, rules, found)
+    _restart_baselines(states, rows.slots, found.verdicts)
     return found
 
 
@@ -75,7 +77,7 @@ def _follow(states: NDArray[Any], persistence: Floats, rows: Scored, rules: Rule
             state.level += (0.0 if math.isnan(score) else score - _NORMAL_LEVEL - state.level) / _LEVEL_ROWS
             state.history += 1
         is_flag = is_striking and state.striking >= SUSTAINED_ROWS and rows.scores[row] >= height
-        change = weigh_evidence(state, persistence, rows.scores[row] if is_ready else 0.0, is_flag, now, rules.bar)
+        change = weigh_evidence(state, persistence, rows.heights[row] if is_ready else 0.0, is_flag, now, rules.bar)
         if state.episode:
             if state.patience:
                 state.striking = max(state.striking, SUSTAINED_ROWS)  # What has paged is never brief.
@@ -83,8 +85,18 @@ def _follow(states: NDArray[Any], persistence: Floats, rows: Scored, rules: Rule
             out.verdicts[row] = _judge(state, rules, score, now, change == CLOSES)
             change = CLOSES * (state.patience > 0) if out.verdicts[row] == NEW_NORMAL else change
         if change == CLOSES:
-            state.patience, state.runs[:] = 0, 0
+            state.patience = state.evidence = 0
         out.changes[row] = change
+
+
+@kernel
+def _restart_baselines(states: NDArray[Any], slots: Slots, verdicts: NDArray[np.int8]) -> None:
+    """After a new normal, or where a field has moved for good without being flagged."""
+    for row in range(len(slots)):
+        state = states[slots[row]]
+        has_moved = state.odd > max(LEAST_RELEARNT_ROWS, LONGEST_SHARE * state.learnt)
+        if verdicts[row] == NEW_NORMAL or (has_moved and state.striking < SUSTAINED_ROWS):
+            state.learnt = 0
 
 
 @inline

@@ -39,10 +39,9 @@ class Features:
     def __init__(self, job: Job) -> None:
         self._job, layout = job, Layout.of(job)
         self._period = 0.0 if job.seasons is None else DAY if job.seasons.period == "day" else WEEK
-        self.has_baselines = bool(job.entity or job.seasons)
         self._counters = layout.find("counter")
-        self._numbers = layout.find(*(("number", "counter", "vector") if self.has_baselines else ()))
-        n_numbers, n_moments = len(self._numbers), SEASONAL_MOMENTS if self._period else PLAIN_MOMENTS
+        self.baselined = layout.find(*(("number", "counter", "vector") if job.entity or job.seasons else ()))
+        n_numbers, n_moments = len(self.baselined), SEASONAL_MOMENTS if self._period else PLAIN_MOMENTS
         self.entities = Entities(job.entity_memory_mb, n_numbers, n_moments, len(self._counters))
         self.clocks = Clocks()
         profile = make_profile(self._period, n_numbers)
@@ -66,9 +65,18 @@ class Features:
             self._object_to_wandering()
         silences = np.full((len(slots), 2), np.nan)
         follow_rhythm(
-            entities.states, self.clocks.states, entities.counts, slots, times, nows, self._counters, values, silences
+            entities.states,
+            self.clocks.states,
+            entities.counts,
+            slots,
+            partitions,
+            times,
+            nows,
+            self._counters,
+            values,
+            silences,
         )
-        if self.has_baselines:
+        if len(self.baselined):
             expected = Expected(values.copy(), np.zeros_like(values), np.ones_like(values), np.empty(len(slots), bool))
             bins = find_bins(times, self._job.zone) if self._period else np.empty(0, np.int64)
             rows, memory = (
@@ -76,7 +84,7 @@ class Features:
                 max(self._job.window.half_life / math.log(2), 3 * self._period),
             )
             follow_baselines(
-                entities.states, entities.moments, self.shared, self._numbers, rows, self._period, memory, expected
+                entities.states, entities.moments, self.shared, self.baselined, rows, self._period, memory, expected
             )
         else:
             levels, scales = (np.broadcast_to(number, values.shape) for number in (0.0, 1.0))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from streamforest.job import Job
 from streamforest.online.entities import Floats, Slots
 from streamforest.online.episodes import LONGEST_SECONDS, NEW_NORMAL, Verdicts
-from streamforest.online.evidence import OPENS
+from streamforest.online.evidence import NOTABLE, OPENS
 from streamforest.online.features import Features, Step
 from streamforest.online.rhythm import find_silent
 
@@ -112,7 +112,7 @@ class Incidents:
 
     def _update(self, step: Step, scores: Floats, explain: Explain, opened_at: dict[int, int]) -> None:
         """Bring open incidents up to their entities' latest high scores."""
-        rows = np.flatnonzero((self._entities.states["patience"][step.slots] > 0) & (scores >= 2))
+        rows = np.flatnonzero((self._entities.states["patience"][step.slots] > 0) & (scores >= NOTABLE))
         latest: dict[int, int] = {}
         for row, slot, score in zip(rows.tolist(), step.slots[rows].tolist(), scores[rows].tolist(), strict=True):
             if row >= opened_at.get(slot, 0) and (incident := self.open.get((slot, "anomaly"))):
@@ -143,7 +143,7 @@ class Incidents:
         if incident := self.open.pop((slot, kind), None):
             self._tell(incident, now, cause)
             if cause == "silent":
-                self._entities.states[slot]["patience"] = self._entities.states[slot]["runs"] = 0
+                self._entities.states[slot]["patience"] = self._entities.states[slot]["evidence"] = 0
 
     def _tell(self, incident: Incident, now: float, cause: str | None) -> None:
         same = {

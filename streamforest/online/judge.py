@@ -13,17 +13,18 @@ from streamforest.detectors.scales import UNKNOWN
 from streamforest.job import Job
 from streamforest.online.categories import Texts, encode_rarity
 from streamforest.online.entities import Floats
+from streamforest.online.evidence import NOTABLE, SCALES_PER_HEIGHT
 from streamforest.online.features import Step
 from streamforest.online.generation import Generation
 from streamforest.records.layout import Layout
 from streamforest.trees.leaves import find_leaves
 
 Members = dict[str, Iterable[Any]]
-_WORTH_EXCUSING = 1.5  # A lower score is neither a flag nor evidence of an incident.
 
 
 class Judge:
-    def __init__(self, job: Job, texts: Texts) -> None:
+    def __init__(self, job: Job, texts: Texts, baselined: NDArray[np.intp]) -> None:
+        self._baselined = baselined
         self._job, self._layout, self._texts = job, Layout.of(job), texts
         fields = self._layout.fields
         # The moves from typical, as an open interval, that are harmless.
@@ -31,14 +32,20 @@ class Judge:
         self._most = np.array([np.inf if field.direction == "down" else field.min_change for field in fields])
         self._has_excuses = bool((self._least < self._most).any())
 
-    def score(self, model: Generation, step: Step) -> tuple[Floats, Floats]:
-        """The published scores, and what they would be if no move were harmless."""
-        scores = unexcused = model.detector.score(encode_rarity(model.categories, step.features))
-        if self._has_excuses and len(rows := np.flatnonzero(scores >= min(_WORTH_EXCUSING, self._job.threshold))):
-            X, is_harmless = self._excuse(model, step, rows)
-            scores = scores.copy()
+    def score(self, model: Generation, step: Step) -> tuple[Floats, Floats, Floats]:
+        """The published scores, their heights as evidence, and what they would be if no move were harmless."""
+        unexcused = model.detector.score(encode_rarity(model.categories, step.features))
+        rows = np.flatnonzero(unexcused >= min(NOTABLE, self._job.threshold))
+        if not len(rows) or not (self._has_excuses or len(self._baselined)):
+            return unexcused, unexcused, unexcused
+        scores, (X, is_harmless) = unexcused.copy(), self._excuse(model, step, rows)
+        if is_harmless.any():
             scores[rows] = np.where(is_harmless.all(axis=1), 0, np.minimum(scores[rows], model.detector.score(X)))
-        return scores, unexcused
+        # Under heavy tails a large shift is not rare for one record, so its score is modest. But it is rare to last.
+        heights, farthest = scores.copy(), np.fmax.reduce(np.abs(X[:, self._baselined]), axis=1, initial=0)
+        farthest = np.where(scores[rows] >= NOTABLE, np.minimum(farthest, 1e6), 0)
+        heights[rows] = np.maximum(scores[rows], farthest / SCALES_PER_HEIGHT)
+        return scores, heights, unexcused
 
     def explain(self, model: Generation, step: Step, rows: NDArray[np.intp]) -> list[list[dict[str, Any]]]:
         fields, _, typical = Reasons.find(model.detector, self._excuse(model, step, rows)[0])

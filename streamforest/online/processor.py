@@ -57,7 +57,7 @@ class Processor:
         self.incidents = Incidents(job, self.features)
         self.persistence = make_persistence()
         self.new_normals = 0
-        self._decoder, self._judge = Decoder(job), Judge(job, self.learner.texts)
+        self._decoder, self._judge = Decoder(job), Judge(job, self.learner.texts, self.features.baselined)
         self._model_seconds = 0.0
 
     def process_batch(self, batch: Batch, now: float | None = None) -> Outcome:
@@ -95,22 +95,21 @@ class Processor:
     def _take_step(self, step: Step, ids: list[str], labels: list[Any] | None) -> tuple[Floats, Members]:
         """Score, follow episodes and incidents, and then learn."""
         model, started, members = self.learner.generation, perf_counter(), _WARMING_UP
-        scores = unexcused = np.full(len(ids), np.nan)
+        scores = heights = unexcused = np.full(len(ids), np.nan)
         if model:
-            scores, unexcused = self._judge.score(model, step)
+            scores, heights, unexcused = self._judge.score(model, step)
             members = self._judge.describe(model, step, scores)
         self._model_seconds += perf_counter() - started
 
         sample = Sample.of(step.features, step.partitions, step.offsets, step.times / self.job.window.half_life)
         states, scored = (
             self.features.entities.states,
-            Scored(step.slots, step.nows, sample.hashes, step.is_ready, scores, unexcused),
+            Scored(step.slots, step.nows, sample.hashes, step.is_ready, scores, heights, unexcused),
         )
         verdicts = follow_episodes(states, self.persistence, scored, self._make_rules())
         if model:
             self.incidents.follow(step, ids, scores, verdicts, partial(self._judge.explain, model, step))
         for row in np.flatnonzero(verdicts.verdicts == NEW_NORMAL).tolist():
-            states[step.slots[row]]["learnt"] = 0  # Its baseline starts again.
             self.new_normals += 1
             log.warning("the shift at %s has lasted so long that it is now learnt as the new normal", ids[row])
         self.learner.learn(sample, unexcused, verdicts, labels)

@@ -29,6 +29,7 @@ def follow_rhythm(
     clocks: NDArray[Any],
     counts: Floats,
     slots: Slots,
+    partitions: NDArray[np.int32],
     times: Floats,
     nows: Floats,
     counters: NDArray[np.intp],
@@ -41,6 +42,8 @@ def follow_rhythm(
         state, time = states[slots[row]], times[row]
         for index, column in enumerate(counters):
             X[row, column] = _find_rate(counts[slots[row], index], X[row, column], time, state)
+        if state.partition != partitions[row]:  # The backlog of a partition that it has left.
+            continue
         jumped_at = clocks[state.partition].jumped_at
         if state.is_silent or (nows[row] > silent_from(state, jumped_at) and jumped_at <= nows[row]):
             silences[row, 0], silences[row, 1] = state.seen_at, min(nows[row], silent_from(state, jumped_at))

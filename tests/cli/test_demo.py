@@ -1,9 +1,8 @@
-import re
 import subprocess
 import sys
 from zipfile import ZipFile
 
-from streamforest.cli.fleet import INCIDENTS
+from streamforest.cli.fleet import INJECTED
 
 
 def test_the_demo_runs_from_a_wheel_outside_the_checkout(pytestconfig, tmp_path):
@@ -15,5 +14,5 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(pytestconfig, tmp_path)
     assert (demo.returncode, demo.stderr) == (0, "")
     assert list(tmp_path.glob("streamforest/trees/__pycache__/*.nbi"))
     assert demo.stdout.startswith("Generated data")
-    assert demo.stdout.count("in minute") == len(INCIDENTS)
-    assert float(re.search(r"flagged \((.*)%\)", demo.stdout)[1]) < 0.3
+    assert demo.stdout.count(": paged") == len(INJECTED)
+    assert "False pages: 0." in demo.stdout

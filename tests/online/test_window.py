@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from streamforest.online.clock import Clock
 from streamforest.online.window import Sample, Window
 
 
@@ -39,13 +38,3 @@ def test_windows_of_partitions_merge_into_the_window_of_all():
     parts = [rows(np.arange(5_000), 2_000, partition) for partition in range(3)]
     merged = Sample.merge([Sample.merge([part], 400) for part in parts], 400)
     np.testing.assert_array_equal(merged.hashes, Sample.merge(parts, 400).hashes)
-
-
-def test_a_few_wrong_timestamps_do_not_move_the_clock():
-    clock = Clock()
-    clock.advance(100, np.arange(100) * 1_000, None)
-    assert clock.advance(2, np.array([4_000_000_000_000, -1]), None).max() < 100
-
-
-def test_no_record_is_later_than_now():
-    assert Clock().advance(3, np.full(3, 4_000_000_000_000), now=50.0).tolist() == [50, 50, 50]

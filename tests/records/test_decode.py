@@ -114,3 +114,44 @@ def test_a_batch_equals_its_single_records(format, dump, data):
         if isinstance(record, dict):
             expected = np.array([record.get("a"), record.get("b")], float)
             np.testing.assert_array_equal(by_row[len(records) - len(drawn) + row], expected)
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        1798761601.5,
+        1798761601500,
+        1798761601500000,
+        1798761601500000000,
+        "1798761601500",
+        "2027-01-01T00:00:01.5Z",
+        "2027-01-01 01:00:01.500+01:00",
+        "2027-01-01T00:00:01.500000000",
+    ],
+)
+def test_times_in_any_usual_form(time):
+    assert decode([json.dumps({"a": 1, "at": {"t": time}}).encode()], time="at.t").times.tolist() == [1798761601.5]
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"t": "yesterday"}, "no time in t"),
+        ({"t": None}, "no time in t"),
+        ({"host": ""}, "no entity in host"),
+        ({"host": "x" * 300}, "no entity in host"),
+        ({"v": [1]}, "wrong size in v"),
+        ({"v": ["x", 1]}, "wrong type in v"),
+        ({"c": []}, "wrong type in c"),
+    ],
+)
+def test_a_record_without_its_time_entity_or_vector_shifts_no_neighbour(change, reason):
+    good = [{"t": index, "host": index, "v": [index, None], "c": "x", "a": index} for index in range(3)]
+    fields = {"v": {"type": "vector", "size": 2}, "c": {"type": "category"}, "a": None}
+    job = Job.from_dict({"name": "t", "time": "t", "entity": "host", "fields": fields})
+    columns = Decoder(job).decode(
+        make_batch([json.dumps(each).encode() for each in (good[0], good[1] | change, good[2])])
+    )
+    assert columns.dead_letters[0].reason.startswith(reason)
+    assert (columns.entities, columns.times.tolist()) == (["0", "2"], [0, 2])
+    np.testing.assert_array_equal(columns.numbers[:, [0, 1, 3]], [[0, NAN, 0], [2, NAN, 2]])

@@ -5,6 +5,7 @@ import msgpack
 import numpy as np
 import pytest
 
+from streamforest.runtime.kafka.connection import connect
 from tests.kafka_support import (
     PATIENCE,
     committed_offsets,
@@ -17,7 +18,7 @@ from tests.kafka_support import (
     unique_name,
 )
 from tests.service import Service
-from tests.streams import as_records, normal_rows, strict_json
+from tests.streams import as_records, make_job, normal_rows, strict_json
 
 
 def origin(message):
@@ -125,3 +126,27 @@ def test_an_unreachable_broker_or_a_wrong_job_gives_one_line(tmp_path):
         assert_one_line(Service(tmp_path, address, "in"), address)
         assert_one_line(Service(tmp_path, address, "in", ouptut={}), "'ouptut'", "'output'")
         assert_one_line(Service(tmp_path, address, None), "input.topic")
+
+
+def test_unkeyed_records_of_entities_end_the_job_with_nothing_committed(broker, tmp_path):
+    topic = create_topic(broker, partitions=2)
+    produce(broker, topic, as_records(normal_rows(10), host=range(10)))
+    with Service(tmp_path, broker, topic, entity="host") as service:
+        assert service.process.wait(PATIENCE) == 1
+    assert "key the topic by the entity" in service.log.splitlines()[-1]
+    assert not any(committed_offsets(broker, service.name, topic).values())
+
+
+def test_only_partitions_that_the_broker_confirms_to_be_empty_are_idle(broker):
+    topic = create_topic(broker, partitions=2)
+    with connect(make_job(name=topic, entity="host", kafka={"bootstrap_servers": broker}, input={"topic": topic})) as (
+        source,
+        _,
+    ):
+        assert sorted(eventually(lambda: source.poll().idle)) == [0, 1]
+
+        def idle_while_one_is_busy():
+            produce(broker, topic, [{"value": b"{}", "partition": 1}])
+            return source.poll().idle
+
+        assert eventually(idle_while_one_is_busy) == [0]

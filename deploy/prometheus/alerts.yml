@@ -1,0 +1,123 @@
+groups:
+  - name: streamforest incidents
+    rules:
+      # Both leave out `instance`, and keep firing for a while, so that a restart or a rebalance is not a new page.
+      - alert: StreamforestIncident
+        expr: >-
+          floor((time() - max by (name, incident, entity, partition, field, unit, category, usual_category)
+          (streamforest_incident_start_timestamp_seconds{kind="anomaly"})) / 60)
+        keep_firing_for: 1m
+        labels: {severity: page}
+        annotations:
+          # Only the incident's id enters a query. The other labels hold text from records.
+          summary: >-
+            {{ define "number" }}{{ if or (ge . 999.5) (le . -999.5) }}{{ humanize . }}{{ else if eq . . }}{{ printf "%.3g" . }}{{ else }}missing{{ end }}{{ end -}}
+            {{ or $labels.entity (printf "%s partition %s" $labels.name $labels.partition) }}: {{ $labels.field }}
+            {{ if $labels.category }}{{ $labels.category }}{{ else }}{{ with printf "streamforest_incident_value{incident=%q}" $labels.incident | query }}{{ $now := first . | value }}{{ template "number" $now }}{{ if eq $now $now }}{{ $labels.unit }}{{ end }}{{ end }}{{ end }},
+            usually {{ if $labels.usual_category }}{{ $labels.usual_category }}{{ else }}{{ with printf "streamforest_incident_typical{incident=%q}" $labels.incident | query }}{{ template "number" (first . | value) }}{{ end }}{{ end }},
+            for {{ if lt $value 1.0 }}under a minute{{ else if lt $value 2.0 }}a minute{{ else }}{{ $value }} minutes{{ end }}
+          runbook: >-
+            1. Look at the named field on the entity. 2. Read the other reasons under this incident's id in the job's
+            incidents topic. 3. If such a move is harmless, give the field a direction or a min_change.
+
+      - alert: StreamforestSilent
+        expr: >-
+          floor((time() - max by (name, incident, entity)
+          (streamforest_incident_start_timestamp_seconds{kind="silent"})) / 60)
+        keep_firing_for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.entity }}: silent for {{ $value }} minutes"
+          runbook: >-
+            1. Check that the entity is up. 2. Check the agent that sends its records. 3. If it was retired, silence
+            this alert: the incident expires after window.relearn_after.
+
+      - alert: StreamforestManyIncidents
+        expr: sum by (name) ({__name__=~"streamforest_incident_(open|overflow)"}) >= 10
+        keep_firing_for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.name }}: {{ $value }} incidents at once"
+          runbook: >-
+            1. Count streamforest_incident_open by field and kind. 2. One field points to a shared cause, such as a
+            release or a dependency. 3. Silence everywhere points to the pipeline that feeds the topic.
+
+  - name: streamforest health
+    rules:
+      - alert: StreamforestDown
+        expr: up{job="streamforest"} == 0 or absent(up{job="streamforest"})
+        for: 3m
+        labels: {severity: page}
+        annotations:
+          summary: "streamforest {{ with $labels.instance }}at {{ . }} {{ end }}is down"
+          runbook: >-
+            1. Read the last line of its log, which names the cause. 2. If it is running, check that Prometheus can
+            reach metrics.host and metrics.port. 3. Start it again: it resumes from its last commit.
+
+      - alert: StreamforestLagging
+        expr: >-
+          sum by (name) (streamforest_lag_records) > 1000 and
+          sum by (name) (streamforest_lag_records) > 300 * sum by (name) (rate(streamforest_records_total[5m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} is over five minutes behind, by {{ humanize $value }} records"
+          runbook: >-
+            1. If the lag is falling, wait. 2. If the process uses a whole core, add replicas, up to one a partition.
+            3. Otherwise check the brokers, since slow writes hold back reading.
+
+      - alert: StreamforestPartitionStalled
+        expr: streamforest_lag_records > 0 and time() - streamforest_last_progress_timestamp_seconds > 300
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.name }} has records waiting in partition {{ $labels.partition }}, and does not advance"
+          runbook: >-
+            1. Check that the input partition and the job's own topics have leaders and enough in-sync replicas.
+            2. Look for a producer's open transaction. 3. Restart the replica.
+
+      - alert: StreamforestNoInput
+        expr: sum by (name) (rate(streamforest_records_total[10m])) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} has read no record for 15 minutes"
+          runbook: >-
+            1. Check whether the input topic's end offsets move. 2. If not, check its producers. 3. If so, check that
+            the job can reach the brokers.
+
+      - alert: StreamforestModelStale
+        expr: >-
+          time() - min by (name) (streamforest_model_timestamp_seconds) > 86400 and
+          sum by (name) (increase(streamforest_records_total[1d])) > 10000
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} has had no new model for a day"
+          runbook: >-
+            1. Look for failed or rejected rebuilds in the log. 2. Check streamforest_quarantine_rows: nothing is
+            learnt during an episode. 3. With a long window.half_life, a quiet stream may need no new model.
+
+      - alert: StreamforestRebuildsFailing
+        expr: >-
+          sum by (name) (increase(streamforest_rebuild_failures_total[3h]) +
+          increase(streamforest_rebuild_rejections_total[3h])) >= 2 and
+          sum by (name) (increase(streamforest_rebuilds_total[3h])) == 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} keeps scoring with an old model, because its rebuilds fail"
+          runbook: >-
+            1. Read the log for the cause. 2. After a MemoryError, lower window.size. 3. If new models flag normal
+            records, the window no longer resembles the stream: lower window.half_life.
+
+      - alert: StreamforestDeadLetters
+        expr: >-
+          sum by (name) (rate(streamforest_records_total{status="dead_letter"}[10m])) /
+          sum by (name) (rate(streamforest_records_total[10m])) > 0.001
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} cannot read {{ humanizePercentage $value }} of its records"
+          runbook: >-
+            1. Read the reason header of the latest records in the job's dead topic. 2. Fix the producer or the job's
+            fields. 3. Send the dead letters to the input topic again.

@@ -1,0 +1,192 @@
+# promtool test rules alerts_test.yml. Each alert is tested quiet, and then firing.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - series: 'streamforest_incident_start_timestamp_seconds{name="hosts",incident="a1",kind="anomaly",partition="0",entity="web-17",field="errors",unit="/s"}'
+        values: _ 60x9 stale
+      - series: 'streamforest_incident_value{name="hosts",incident="a1",kind="anomaly",partition="0",entity="web-17",field="errors",unit="/s"}'
+        values: 41x10
+      - series: 'streamforest_incident_typical{name="hosts",incident="a1",kind="anomaly",partition="0",entity="web-17",field="errors",unit="/s"}'
+        values: 0.2x10
+      - series: 'streamforest_incident_start_timestamp_seconds{name="hosts",incident="a2",kind="anomaly",partition="0",entity="web-18",field="release",category="nightly",usual_category="2.4"}'
+        values: _ 60x9 stale
+      - series: 'streamforest_incident_value{name="hosts",incident="a2",kind="anomaly",partition="0",entity="web-18",field="release",category="nightly",usual_category="2.4"}'
+        values: 0x10
+      - series: 'streamforest_incident_typical{name="hosts",incident="a2",kind="anomaly",partition="0",entity="web-18",field="release",category="nightly",usual_category="2.4"}'
+        values: 0.2x10
+      - series: 'streamforest_incident_start_timestamp_seconds{name="hosts",incident="a3",kind="anomaly",partition="0",field="rx"}'
+        values: _ 60x9 stale
+      - series: 'streamforest_incident_value{name="hosts",incident="a3",kind="anomaly",partition="0",field="rx"}'
+        values: NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN
+      - series: 'streamforest_incident_typical{name="hosts",incident="a3",kind="anomaly",partition="0",field="rx"}'
+        values: 12000x10
+    alert_rule_test:
+      - {alertname: StreamforestIncident, eval_time: 15m, exp_alerts: []}
+      - alertname: StreamforestIncident
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {name: "hosts", incident: "a1", entity: "web-17", partition: "0", field: "errors", unit: "/s", severity: "page"}
+            exp_annotations:
+              summary: "web-17: errors 41/s, usually 0.2, for 4 minutes"
+              runbook: &runbook >-
+                1. Look at the named field on the entity. 2. Read the other reasons under this incident's id in the
+                job's incidents topic. 3. If such a move is harmless, give the field a direction or a min_change.
+          - exp_labels: {name: "hosts", incident: "a2", entity: "web-18", partition: "0", field: "release", category: "nightly", usual_category: "2.4", severity: "page"}
+            exp_annotations:
+              summary: "web-18: release nightly, usually 2.4, for 4 minutes"
+              runbook: *runbook
+          - exp_labels: {name: "hosts", incident: "a3", partition: "0", field: "rx", severity: "page"}
+            exp_annotations:
+              summary: "hosts partition 0: rx missing, usually 12k, for 4 minutes"
+              runbook: *runbook
+  - interval: 1m
+    input_series:
+      - series: 'streamforest_incident_start_timestamp_seconds{name="hosts",incident="s1",kind="silent",entity="web-8"}'
+        values: 0x10 stale
+    alert_rule_test:
+      - {alertname: StreamforestSilent, eval_time: 15m, exp_alerts: []}
+      - alertname: StreamforestSilent
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {name: "hosts", incident: "s1", entity: "web-8", severity: "page"}
+            exp_annotations:
+              summary: "web-8: silent for 6 minutes"
+              runbook: >-
+                1. Check that the entity is up. 2. Check the agent that sends its records. 3. If it was retired,
+                silence this alert: the incident expires after window.relearn_after.
+  - interval: 1m
+    input_series:
+      - series: 'streamforest_incident_open{name="hosts",incident="a1"}'
+        values: 1x10
+      - series: 'streamforest_incident_overflow{name="hosts"}'
+        values: 8x4 11x5
+    alert_rule_test:
+      - {alertname: StreamforestManyIncidents, eval_time: 3m, exp_alerts: []}
+      - alertname: StreamforestManyIncidents
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {name: "hosts", severity: "page"}
+            exp_annotations:
+              summary: "hosts: 12 incidents at once"
+              runbook: >-
+                1. Count streamforest_incident_open by field and kind. 2. One field points to a shared cause, such as
+                a release or a dependency. 3. Silence everywhere points to the pipeline that feeds the topic.
+  - interval: 1m
+    input_series:
+      - series: 'up{job="streamforest",instance="a:9464"}'
+        values: 1x4 0x10
+    alert_rule_test:
+      - {alertname: StreamforestDown, eval_time: 6m, exp_alerts: []}
+      - alertname: StreamforestDown
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {job: "streamforest", instance: "a:9464", severity: "page"}
+            exp_annotations:
+              summary: "streamforest at a:9464 is down"
+              runbook: >-
+                1. Read the last line of its log, which names the cause. 2. If it is running, check that Prometheus
+                can reach metrics.host and metrics.port. 3. Start it again: it resumes from its last commit.
+  - interval: 1m
+    input_series:
+      - series: 'streamforest_lag_records{name="hosts",partition="0"}'
+        values: 2000x19 50000x20
+      - series: 'streamforest_records_total{name="hosts",status="scored"}'
+        values: 0+600x40
+    alert_rule_test:
+      - {alertname: StreamforestLagging, eval_time: 19m, exp_alerts: []}
+      - alertname: StreamforestLagging
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {name: "hosts", severity: "warning"}
+            exp_annotations:
+              summary: "hosts is over five minutes behind, by 50k records"
+              runbook: >-
+                1. If the lag is falling, wait. 2. If the process uses a whole core, add replicas, up to one a
+                partition. 3. Otherwise check the brokers, since slow writes hold back reading.
+  - interval: 1m
+    input_series:
+      - series: 'streamforest_lag_records{name="hosts",partition="0"}'
+        values: 0x14 5x10
+      - series: 'streamforest_last_progress_timestamp_seconds{name="hosts",partition="0"}'
+        values: 0x25
+    alert_rule_test:
+      - {alertname: StreamforestPartitionStalled, eval_time: 14m, exp_alerts: []}
+      - alertname: StreamforestPartitionStalled
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {name: "hosts", partition: "0", severity: "page"}
+            exp_annotations:
+              summary: "hosts has records waiting in partition 0, and does not advance"
+              runbook: >-
+                1. Check that the input partition and the job's own topics have leaders and enough in-sync replicas.
+                2. Look for a producer's open transaction. 3. Restart the replica.
+  - interval: 1m
+    input_series:
+      - series: 'streamforest_records_total{name="hosts",status="scored"}'
+        values: 0+10x10 100x30
+    alert_rule_test:
+      - {alertname: StreamforestNoInput, eval_time: 15m, exp_alerts: []}
+      - alertname: StreamforestNoInput
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {name: "hosts", severity: "warning"}
+            exp_annotations:
+              summary: "hosts has read no record for 15 minutes"
+              runbook: >-
+                1. Check whether the input topic's end offsets move. 2. If not, check its producers. 3. If so, check
+                that the job can reach the brokers.
+  - interval: 1m
+    input_series:
+      - series: 'streamforest_model_timestamp_seconds{name="hosts"}'
+        values: 60x1600
+      - series: 'streamforest_records_total{name="hosts",status="scored"}'
+        values: 0+100x1600
+    alert_rule_test:
+      - {alertname: StreamforestModelStale, eval_time: 23h, exp_alerts: []}
+      - alertname: StreamforestModelStale
+        eval_time: 26h
+        exp_alerts:
+          - exp_labels: {name: "hosts", severity: "warning"}
+            exp_annotations:
+              summary: "hosts has had no new model for a day"
+              runbook: >-
+                1. Look for failed or rejected rebuilds in the log. 2. Check streamforest_quarantine_rows: nothing is
+                learnt during an episode. 3. With a long window.half_life, a quiet stream may need no new model.
+  - interval: 1m
+    input_series:
+      - series: 'streamforest_rebuild_failures_total{name="hosts"}'
+        values: 0+1x300
+      - series: 'streamforest_rebuild_rejections_total{name="hosts"}'
+        values: 0x300
+      - series: 'streamforest_rebuilds_total{name="hosts"}'
+        values: 0+1x30 30x270
+    alert_rule_test:
+      - {alertname: StreamforestRebuildsFailing, eval_time: 2h, exp_alerts: []}
+      - alertname: StreamforestRebuildsFailing
+        eval_time: 4h
+        exp_alerts:
+          - exp_labels: {name: "hosts", severity: "warning"}
+            exp_annotations:
+              summary: "hosts keeps scoring with an old model, because its rebuilds fail"
+              runbook: >-
+                1. Read the log for the cause. 2. After a MemoryError, lower window.size. 3. If new models flag normal
+                records, the window no longer resembles the stream: lower window.half_life.
+  - interval: 1m
+    input_series:
+      - series: 'streamforest_records_total{name="hosts",status="scored"}'
+        values: 0+900x40
+      - series: 'streamforest_records_total{name="hosts",status="dead_letter"}'
+        values: 0x15 100+100x24
+    alert_rule_test:
+      - {alertname: StreamforestDeadLetters, eval_time: 14m, exp_alerts: []}
+      - alertname: StreamforestDeadLetters
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {name: "hosts", severity: "warning"}
+            exp_annotations:
+              summary: "hosts cannot read 10% of its records"
+              runbook: >-
+                1. Read the reason header of the latest records in the job's dead topic. 2. Fix the producer or the
+                job's fields. 3. Send the dead letters to the input topic again.

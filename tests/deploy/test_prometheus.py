@@ -1,0 +1,99 @@
+"""The alert rules and the dashboard, on real Kafka and real Prometheus."""
+
+import json
+import re
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.error import URLError
+from urllib.parse import urlencode
+from urllib.request import ProxyHandler, build_opener
+
+import numpy as np
+
+from tests.conftest import require_program
+from tests.kafka_support import create_topic, eventually, produce, read_all
+from tests.service import Service
+
+DEPLOY = Path(__file__).parent.parent.parent / "deploy"
+HOSTILE = 'web-17"} or up{{ $value }}\n\\'
+
+
+def test_each_alert_is_quiet_and_fires_as_its_test_says():
+    folder, promtool = DEPLOY / "prometheus", require_program("promtool")
+    subprocess.run([promtool, "check", "config", "prometheus.yml"], cwd=folder, check=True)
+    subprocess.run([promtool, "test", "rules", "alerts_test.yml"], cwd=folder, check=True)
+    tested = re.findall(r"- alertname: (\w+)", (folder / "alerts_test.yml").read_text())
+    assert tested == re.findall(r"- alert: (\w+)", (folder / "alerts.yml").read_text())
+
+
+@contextmanager
+def prometheus(folder, target):
+    """With the shipped files, sped up. Gives a function that calls its API."""
+    for name in ("prometheus.yml", "alerts.yml"):
+        text = (DEPLOY / "prometheus" / name).read_text().replace("127.0.0.1:9464", target)
+        (folder / name).write_text(text.replace("15s", "500ms").replace("keep_firing_for: 1m", "keep_firing_for: 1s"))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+
+    def call(path, **parameters):
+        with build_opener(ProxyHandler({})).open(f"http://{address}/api/v1/{path}?{urlencode(parameters)}") as answer:
+            return json.load(answer)["data"]
+
+    def is_scraping():
+        try:
+            return call("query", query="up == 1")["result"]
+        except URLError:
+            return False
+
+    options = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}"]
+    with subprocess.Popen([require_program("prometheus"), *options, "--log.level=warn"], cwd=folder) as server:
+        try:
+            eventually(is_scraping)
+            yield call
+        finally:
+            server.kill()
+
+
+def test_an_incident_fires_an_alert_that_names_it_and_resolves(broker, tmp_path):
+    topic, random, start = create_topic(broker, partitions=2), np.random.default_rng(0), time.time() - 4_000
+    totals = dict.fromkeys([HOSTILE, *(f"web-{index}" for index in range(9))], 0)
+
+    def report(ticks, rate=None):
+        """Each host reports every ten seconds."""
+        records = []
+        for tick in ticks:
+            for host in totals:
+                totals[host] += 10 * rate if rate and host == HOSTILE else random.uniform(1.9, 2.1)
+                record = {"ts": start + 10 * tick, "host": host, "cpu": random.normal(20), "errors": totals[host]}
+                records.append((host, json.dumps(record)))
+        produce(broker, topic, records)
+
+    job = {"time": "ts", "entity": "host", "fields": {"cpu": None, "errors": {"type": "counter"}}}
+    with Service(tmp_path, broker, topic, **job) as service, prometheus(tmp_path, service.address) as call:
+        report(range(370))
+        service.wait_for(3_700)
+        assert [alert for alert in call("alerts")["alerts"] if alert["state"] == "firing"] == []
+
+        def firing():
+            return [alert for alert in call("alerts")["alerts"] if alert["state"] == "firing"]
+
+        report(range(370, 380), rate=41)
+        (alert,) = eventually(firing)
+        assert (alert["labels"]["entity"], alert["labels"]["field"]) == (HOSTILE, "errors")
+        assert alert["annotations"]["summary"] == f"{HOSTILE}: errors 41/s, usually 0.2, for 4 minutes"
+
+        for panel in json.loads((DEPLOY / "grafana" / "streamforest.json").read_text())["panels"]:
+            for target in panel["targets"]:
+                query = target["expr"].replace("$name", service.name).replace("$__rate_interval", "1m")
+                assert call("query", query=query)["result"], query
+
+        report(range(380, 400))
+        eventually(lambda: not firing())
+        assert service.metric("incident_open") is None
+    events = [json.loads(message.value()) for message in read_all(broker, f"{service.name}.incidents")]
+    assert [(each["id"], each["event"]) for each in events] == [
+        (alert["labels"]["incident"], what) for what in ("open", "close")
+    ]

@@ -1,0 +1,27 @@
+import numpy as np
+
+from streamforest.online.clock import Clocks
+
+YEAR_2099 = 4.07e9
+
+
+def advance(times, wall=None):
+    return Clocks().advance(np.zeros(len(times), np.int32), np.array(times, float), wall).tolist()
+
+
+def test_wrong_and_late_times_do_not_move_the_clock():
+    assert advance([100, 160, YEAR_2099, 5, np.nan, 220]) == [100, 160, 160, 160, 160, 220]
+
+
+def test_a_jump_that_all_records_make_is_believed_in_either_direction():
+    assert advance([1e9] + [1.1e9] * 40)[-1] == 1.1e9
+    assert advance([YEAR_2099] + [1e9] * 40)[-1] == 1e9
+
+
+def test_a_slow_stream_is_followed_record_by_record():
+    times = (1e9 + 3_600 * np.arange(200)).tolist()
+    assert advance(times)[100:] == times[100:]
+
+
+def test_no_record_is_later_than_the_wall_clock():
+    assert advance([YEAR_2099] * 3, wall=50.0) == [50] * 3

@@ -11,7 +11,7 @@ groups:
         annotations:
           # Only the incident's id enters a query. The other labels hold text from records.
           summary: >-
-            {{ define "number" }}{{ if or (ge . 999.5) (le . -999.5) }}{{ humanize . }}{{ else if eq . . }}{{ printf "%.3g" . }}{{ else }}missing{{ end }}{{ end -}}
+            {{ define "number" }}{{ if ne . . }}missing{{ else if or (ge . 999.5) (le . -999.5) }}{{ humanize . }}{{ else }}{{ printf "%.3g" . }}{{ end }}{{ end -}}
             {{ or $labels.entity (printf "%s partition %s" $labels.name $labels.partition) }}: {{ $labels.field }}
             {{ if $labels.category }}{{ $labels.category }}{{ else }}{{ with printf "streamforest_incident_value{incident=%q}" $labels.incident | query }}{{ $now := first . | value }}{{ template "number" $now }}{{ if eq $now $now }}{{ $labels.unit }}{{ end }}{{ end }}{{ end }},
             usually {{ if $labels.usual_category }}{{ $labels.usual_category }}{{ else }}{{ with printf "streamforest_incident_typical{incident=%q}" $labels.incident | query }}{{ template "number" (first . | value) }}{{ end }}{{ end }},

@@ -68,7 +68,9 @@ def _follow(states: NDArray[Any], persistence: Floats, rows: Scored, rules: Rule
         is_ready, height = rows.is_ready[row] and state.history >= rules.least_history, 3 + 1.2 * max(state.level, 0.0)
         is_striking = is_ready and score >= height
         if is_striking and state.episode == 0:
-            state.episode, state.started = 1 + rows.hashes[row], now
+            state.episode = 1 + rows.hashes[row]
+        if is_striking and state.striking < 3:  # The first may be a stray flag, long before the rest.
+            state.started = now
         if state.episode:
             state.length += 1
             state.striking += is_striking

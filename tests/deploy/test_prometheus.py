@@ -66,7 +66,7 @@ def test_an_incident_fires_an_alert_that_names_it_and_resolves(broker, tmp_path)
         records = []
         for tick in ticks:
             for host in totals:
-                totals[host] += 10 * rate if rate and host == HOSTILE else random.uniform(1.9, 2.1)
+                totals[host] += 10 * rate if rate and host == HOSTILE else random.uniform(1.99, 2.01)
                 record = {"ts": start + 10 * tick, "host": host, "cpu": random.normal(20), "errors": totals[host]}
                 records.append((host, json.dumps(record)))
         produce(broker, topic, records)

@@ -9,9 +9,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from benchmarks.common import Targets, data_folder, load, print_header, print_row, race, tabular_splits
 from benchmarks.isolation import peer_scorers
 from streamforest import AnomalyForest, Job
-from streamforest.online.generation import Generation
+from streamforest.online.generation import Material
 from streamforest.online.learner import build_checked
-from streamforest.online.window import Sample
 
 MEASURES = {"contaminated ROC-AUC": 1, "contaminated AP": 0, "clean ROC-AUC": 3, "clean AP": 6}
 
@@ -44,8 +43,7 @@ def compare_speed(X, targets):
     targets.at_least("scoring, ratio to the fastest plain forest", min(seconds.values()) / ours, 3)
 
     job = Job("speed", [f"f{index}" for index in range(X.shape[1])])
-    window = Sample(X[: job.window.size], *np.random.default_rng(0).random((2, job.window.size)))
-    rebuild = race({"": partial(build_checked, partial(Generation.build, job, window, None, {}, 1), X[-1_024:])})[""]
+    rebuild = race({"": partial(build_checked, job, Material(X[: job.window.size]), X[-1_024:])})[""]
     targets.at_most("a rebuild, ms", 1_000 * rebuild, 100)
 
 

@@ -5,11 +5,12 @@ from io import BytesIO
 
 import msgspec
 import numpy as np
+import psutil
 
 from benchmarks.common import Targets, print_header, print_row
 from streamforest import Job
 from streamforest.runtime.replay import replay
-from tests.streams import autocorrelated
+from tests.streams import Stream, as_records, autocorrelated, make_job, normal_rows
 
 HOSTS, DAYS, FIELDS, START = 200, 21, [f"f{index}" for index in range(6)], 1_767_225_600
 N_INJECTED, SHIFT, LENGTH = 400, 8, 10
@@ -54,10 +55,23 @@ def measure(seed, freedom):
     return false_per_week, 100 * np.mean([bool(openings & wanted) for wanted in injected])
 
 
+def measure_memory():
+    """Megabytes gained over two million entities of four fields, half of which are evicted."""
+    stream, process = Stream(make_job(entity="host")), psutil.Process()
+    for first in range(0, 2_000_000, 10_000):
+        names = [f"a-rather-long-name-for-host-{number}.example" for number in range(first, first + 10_000)]
+        stream.feed(as_records(normal_rows(10_000), host=names))
+        if first == 0:
+            before = process.memory_info().rss
+    assert len(stream.processor.features.entities) > 900_000
+    return (process.memory_info().rss - before) / 1e6
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     seed, targets = parser.parse_args().seed, Targets()
+    targets.at_most("MB for a million entities", measure_memory(), 512)
     print_header("noise", "false incidents a week", "opened within five records, naming the field")
     for freedom in (5, 4, 3):
         false_per_week, caught = measure(seed, freedom)

@@ -13,7 +13,7 @@ from benchmarks.pipelines import FIELDS, host_records
 from tests.kafka_support import create_topic, produce
 
 DISTINCT_RECORDS = 1_000_000
-ENTITY_MILLIONS, HOSTS = 4, 2_000
+ENTITY_MILLIONS, HEAD_MILLIONS, HOSTS = 4, 2, 2_000
 KINDS = {FIELDS[0]: {"type": "category"}} | {name: {"type": "counter"} for name in FIELDS[1:5]}
 ENTITY_JOB = {"time": "ts", "entity": "host", "fields": dict.fromkeys(FIELDS) | KINDS}
 
@@ -50,6 +50,10 @@ def main():
         entity_topic = create_topic(broker, partitions=4)
         for million in range(ENTITY_MILLIONS):
             produce(broker, entity_topic, entity_records(million), {"linger.ms": 20})
+        label_topic = create_topic(broker, partitions=4)
+        labelled = [(key, b'{"y":%d,%b' % (b'"metric_0":-' in record, record[1:])) for key, record in records]
+        for _ in range(HEAD_MILLIONS):
+            produce(broker, label_topic, labelled, {"linger.ms": 20})
         small = create_topic(broker)
         produce(broker, small, records[:1_000])
         run_service(broker, small, 1_000, fields=FIELDS)  # Fills numba's cache.
@@ -57,15 +61,24 @@ def main():
         before = run_tuned(broker, topic, DISTINCT_RECORDS)
         ours = run_service(broker, topic, millions * DISTINCT_RECORDS, fields=FIELDS)
         rich = run_service(broker, entity_topic, ENTITY_MILLIONS * DISTINCT_RECORDS, **ENTITY_JOB)
+        output = {"embedding": True}
+        head = run_service(
+            broker, label_topic, HEAD_MILLIONS * DISTINCT_RECORDS, fields=FIELDS, labels={"field": "y"}, output=output
+        )
         tuned = max(before, run_tuned(broker, topic, DISTINCT_RECORDS))
 
     print_header("pipeline", "records per CPU-second", "ratio")
     rates = {"tuned": tuned, "streamforest": ours.steady_rate, "with start-up": ours.life_rate}
-    for name, rate in (rates | {"with entities, counters and a category": rich.steady_rate}).items():
+    rates |= {
+        "with entities, counters and a category": rich.steady_rate,
+        "with a head and the embedding": head.steady_rate,
+    }
+    for name, rate in rates.items():
         print_row(name, f"{rate:,.0f}", f"{rate / tuned:.1f}x")
     quarters = [np.median(part) for part in np.array_split(ours.megabytes, 4)]
     targets.at_least("ratio to tuned", ours.steady_rate / tuned, 2)
     targets.at_least("share that entities keep", rich.steady_rate / ours.steady_rate, 0.7)
+    targets.at_least("ratio to tuned with a head", head.steady_rate / tuned, 1)
     targets.at_most("peak resident MB", ours.megabytes.max(), 500)
     targets.at_most("MB gained from the second quarter to the last", quarters[3] - quarters[1], 25)
     targets.finish()

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from streamforest.heads.forests import ExtraTreesRegressor as ExtraTreesRegressor
     from streamforest.heads.forests import RandomForestClassifier as RandomForestClassifier
     from streamforest.heads.forests import RandomForestRegressor as RandomForestRegressor
+    from streamforest.heads.rare_events import RareEventClassifier as RareEventClassifier
     from streamforest.heads.trees import DecisionTreeClassifier as DecisionTreeClassifier
     from streamforest.heads.trees import DecisionTreeRegressor as DecisionTreeRegressor
     from streamforest.job import Job as Job
@@ -35,6 +36,7 @@ _MODULES = {
     "RandomForestClassifier": "heads.forests",
     "RandomForestRegressor": "heads.forests",
     "RandomTreesEmbedding": "embed.embedding",
+    "RareEventClassifier": "heads.rare_events",
     "load": "persistence",
     "save": "persistence",
 }

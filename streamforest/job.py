@@ -22,6 +22,7 @@ MAX_PATH_PARTS = 32
 _SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 
 Format = Literal["json", "msgpack"]
+Task = Literal["classes", "rare", "regression"]
 
 
 class Duration(float):
@@ -48,6 +49,7 @@ class Output(_Section, frozen=True):
     topic: str | None = None
     format: Format = "json"
     embedding: bool = False
+    rebuild_embedding: bool = False
 
 
 class Field(_Section, frozen=True):
@@ -77,6 +79,20 @@ class Incidents(_Section, frozen=True):
 
 class Labels(_Section, frozen=True):
     field: str
+    task: Task = "classes"
+    estimator: Literal["bagging", "random_forest", "extra_trees"] | None = None
+    embedding: bool = True
+    topic: str | None = None
+    on: str | None = None
+    negative_after: Duration | None = None
+    max_age: Duration = Duration.parse("7d")
+    max_records: Annotated[int, Meta(ge=1_000, le=20_000_000)] = 200_000
+
+    def __post_init__(self) -> None:
+        if not self.topic and (self.negative_after or self.on):
+            raise JobError("`on` and `negative_after` are for late labels, and need `topic`")
+        if self.negative_after and self.task == "regression":
+            raise JobError("`negative_after` is for yes-or-no labels, not for regression")
 
 
 class Window(_Section, frozen=True):
@@ -157,7 +173,13 @@ class Job(_Section, frozen=True):
 
     @property
     def label_field(self) -> str | None:
-        return self.labels.field if self.labels else None
+        """If records hold their own labels."""
+        return self.labels.field if self.labels and not self.labels.topic else None
+
+    @property
+    def join_field(self) -> str | None:
+        """If late labels name records by something other than their results' ids."""
+        return self.labels.on if self.labels else None
 
     @property
     def units(self) -> dict[str, str]:
@@ -176,6 +198,7 @@ class Job(_Section, frozen=True):
             "name": self.name,
             "input.topic": self.input.topic,
             "output.topic": self.output.topic,
+            "labels.topic": self.labels.topic if self.labels else None,
         }.items():
             if name is not None and not re.fullmatch(r"[A-Za-z0-9._-]{1,230}", name):
                 raise JobError(f"`{key}` must be 1 to 230 letters, digits, dots, dashes or underscores")
@@ -193,7 +216,7 @@ class Job(_Section, frozen=True):
                 raise JobError(f"field {name!r}: a category has no `direction` or `min_change`")
         if self.labels and self.labels.field in self.fields:
             raise JobError(f"{self.labels.field!r} is the label, so it cannot be in `fields`: the head would read it")
-        others = self.label_field, self.time, self.entity
+        others = self.label_field, self.join_field, self.time, self.entity
         for path, count in Counter([*self.fields, *(path for path in others if path is not None)]).items():
             if count > 1:
                 raise JobError(f"the job names {path!r} more than once")

@@ -16,6 +16,7 @@ from streamforest.errors import ModelError
 from streamforest.estimator import TreeEstimator
 from streamforest.heads import bagging, forests, trees
 from streamforest.heads.foreign import ForeignEnsemble
+from streamforest.heads.rare_events import RareEventClassifier
 from streamforest.online.kinds import MODEL_KINDS
 from streamforest.packing import Kind, pack, unpack
 
@@ -23,6 +24,7 @@ _ESTIMATORS = (
     AnomalyForest,
     IsolationForest,
     RandomTreesEmbedding,
+    RareEventClassifier,
     trees.DecisionTreeClassifier,
     trees.DecisionTreeRegressor,
     bagging.BaggingClassifier,

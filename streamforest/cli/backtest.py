@@ -45,14 +45,15 @@ class _Summary:
         self.highest = heapq.nlargest(_HIGHEST_SHOWN, [*self.highest, *found], key=lambda pair: pair[0])
 
 
-def show_backtest(job: Job, file: Path, output: Path | None) -> None:
+def show_backtest(job: Job, file: Path, output: Path | None, labels: Path | None) -> None:
     summary, console = _Summary(job), Console(stderr=True)
     with (
         Progress(console=console, transient=True, disable=not console.is_terminal) as progress,
         progress.open(file, "rb", description="Replaying") as records,
         output.open("wb") if output else nullcontext() as results,
+        labels.open("rb") if labels else nullcontext() as late,
     ):
-        models = replay(job, records, results, summary.observe).learner.swaps
+        models = replay(job, records, results, summary.observe, late).learner.swaps
 
     counts, anomalies = summary.tally.by_status, summary.tally.anomalies
     if counts["dead_letter"] > _BAD_LINES_SHOWN:

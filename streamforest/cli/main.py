@@ -48,7 +48,8 @@ def demo() -> None:
 @click.argument("job", type=_FILE)
 @click.argument("file", type=_FILE)
 @click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write every result here.")
-def backtest(job: Path, file: Path, output: Path | None) -> None:
+@click.option("--labels", type=_FILE, help="Late labels, each with the time at which it came.")
+def backtest(job: Path, file: Path, output: Path | None, labels: Path | None) -> None:
     """Replay a JSON Lines FILE through a JOB, as if it came from Kafka.
 
     \b
@@ -58,12 +59,12 @@ def backtest(job: Path, file: Path, output: Path | None) -> None:
     from streamforest.job import Job
 
     settings = Job.from_file(job)
-    if output and output.exists() and (output.samefile(file) or output.samefile(job)):
+    if output and output.exists() and any(each and output.samefile(each) for each in (job, file, labels)):
         raise click.BadParameter("it would overwrite an input", param_hint="--output")
 
     from streamforest.cli.backtest import show_backtest
 
-    show_backtest(settings, file, output)
+    show_backtest(settings, file, output, labels)
 
 
 @main.command()

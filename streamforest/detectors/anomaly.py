@@ -8,12 +8,10 @@ from numpy.typing import NDArray
 from sklearn.utils._param_validation import Interval
 
 from streamforest.detectors.isolation import AUTO_SAMPLES, Detector
-from streamforest.detectors.joint import JointModel
+from streamforest.detectors.joint import MOST_ROWS, JointModel
 from streamforest.detectors.reasons import Reasons
 from streamforest.estimator import Constraints, TreeEstimator, resolve_size
 from streamforest.trees.tables import Table, as_canonical_csr, is_sparse, iterate_dense, take_rows
-
-_MOST_ROWS = 65_536
 
 
 class AnomalyForest(Detector):
@@ -50,8 +48,8 @@ class AnomalyForest(Detector):
     def fit(self, X: Table, y: object = None) -> Self:
         """X is (n_rows, n_features). Up to 65,536 rows are drawn: some fit the model, and the rest calibrate it."""
         X, seed = self._check_training(X), self._draw_seed()
-        drawn = np.random.default_rng(seed).choice(X.shape[0], min(X.shape[0], _MOST_ROWS), replace=False)
-        rows = take_rows(X.tocsr()[drawn].toarray(), slice(None)) if is_sparse(X) else take_rows(X, drawn)
+        drawn = np.random.default_rng(seed).choice(X.shape[0], min(X.shape[0], MOST_ROWS), replace=False)
+        rows = take_rows(X.tocsr() if is_sparse(X) else X, drawn)
         sample_size = AUTO_SAMPLES if self.max_samples == "auto" else resolve_size(self.max_samples, X.shape[0])
         self._model = JointModel.fit(rows, seed, self.n_estimators, sample_size)
         self._contaminated_offset = None

@@ -16,7 +16,7 @@ from streamforest.jit import kernel
 from streamforest.trees.tables import Table, as_canonical_csr, is_sparse, iterate_dense
 from streamforest.trees.threads import map_on_threads
 
-MOST_FITTING_ROWS = 4_096
+MOST_ROWS, MOST_FITTING_ROWS = 65_536, 4_096  # More are no help.
 _MAHALANOBIS_WEIGHT = 0.1
 _DEPTH_POWER = 2
 _RESIDUAL_SLOPE = 4.0  # Surprise for each factor of e in a squared residual.

@@ -9,6 +9,7 @@ from sklearn import get_config
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
+from streamforest.embed.similarity import share_in_common
 from streamforest.estimator import Constraints, TreeEstimator, check_weights, resolve_size
 from streamforest.trees.forest import Forest
 from streamforest.trees.leaves import Leaves, find_leaves
@@ -91,6 +92,24 @@ class RandomTreesEmbedding(TransformerMixin, TreeEstimator):  # type: ignore[mis
         kind = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
         one_hot = kind((np.ones(leaves.size), columns, row_start), (len(leaves), forest.n_leaves))
         return one_hot if self.sparse_output else one_hot.toarray()
+
+    def similarity(self, X: Table, Y: Table | None = None) -> NDArray[np.float64]:
+        """(len(X), len(Y)): the share of trees in which two rows reach the same leaf. Y is X unless given."""
+        leaves = self.apply(X)
+        return share_in_common(leaves, leaves if Y is None else self.apply(Y))
+
+    def nearest(self, X: Table, among: Table, n_neighbors: int = 5) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+        """For each row of X, the greatest similarities to rows of `among`, and those rows' places: most alike first."""
+        leaves, others = self.apply(X), self.apply(among)
+        if not 1 <= n_neighbors <= len(others):
+            raise ValueError(f"n_neighbors must be from 1 to {len(others)}, the number of rows to search")
+        similarities, places = np.empty((len(leaves), n_neighbors)), np.empty((len(leaves), n_neighbors), np.intp)
+        for row in range(len(leaves)):
+            (shares,) = share_in_common(leaves[row : row + 1], others)
+            close = np.flatnonzero(shares >= np.partition(shares, -n_neighbors)[-n_neighbors])
+            places[row] = close[np.argsort(-shares[close], kind="stable")[:n_neighbors]]
+            similarities[row] = shares[places[row]]
+        return similarities, places
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         check_is_fitted(self)

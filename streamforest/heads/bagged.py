@@ -15,6 +15,7 @@ from streamforest.heads.ensemble import TreeEnsemble
 from streamforest.heads.foreign import ForeignEnsemble
 from streamforest.heads.importance import measure_permutation_losses
 from streamforest.heads.leaf_values import Floats
+from streamforest.heads.out_of_bag import LeftOut, leave_out, predict_out_of_bag
 from streamforest.heads.tasks import Supervised
 from streamforest.heads.trees import DecisionTree
 from streamforest.trees.cart.rules import EXACT
@@ -120,22 +121,16 @@ class Bagged(Supervised):
             X, codes, n_classes, bags, rules, weights=weights, balance=balance, n_threads=n_threads
         ), bags
 
-    def _leave_out(self, n_rows: int) -> Iterator[tuple[Any, NDArray[np.intp]]]:
-        """Each member that left any rows out, with those rows."""
+    def _leave_out(self, n_rows: int) -> Iterator[LeftOut]:
         for bags in self._bags:
             if bags.rows.n_items != n_rows:
                 raise ValueError(f"out-of-bag figures need the {bags.rows.n_items} training rows, but got {n_rows}")
-            for bag in bags.split(1):
-                if len(rows := np.flatnonzero(bag.count_rows()[0] == 0)):
-                    yield self._model.member(bag.members.start), rows
+            yield from leave_out(self._model, bags)
 
     def _judge_out_of_bag(self, X: Table, y: NDArray[Any]) -> None:
-        totals, counts = np.zeros((len(y), sum(self._count_classes()) or y.shape[1])), np.zeros((len(y), 1))
-        X = X.tocsr() if is_sparse(X) else X
-        for member, rows in self._leave_out(len(y)):
-            totals[rows] += member.predict(X[rows], self._count_threads(), self._votes)
-            counts[rows] += 1
-        columns, judged = totals / np.where(counts, counts, np.nan), counts[:, 0] > 0
+        X, n_columns = X.tocsr() if is_sparse(X) else X, sum(self._count_classes()) or y.shape[1]
+        columns = predict_out_of_bag(self._leave_out(len(y)), X, n_columns, self._count_threads(), self._votes)
+        judged = ~np.isnan(columns[:, 0])
         if not judged.all():
             warn(
                 "Some rows were in every bag, so their out-of-bag predictions are NaN: use more estimators",

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -33,19 +34,31 @@ class Category:
         commonest = texts.get(hashes[counts.argmax()]) if len(hashes) else None
         return cls(int(column), np.append(hashes, np.inf), np.append(counts, 0), commonest)
 
-    def count(self, X: Floats) -> Floats:
-        """How often each row's value was seen, or NaN where it is missing."""
+    @cached_property
+    def ranks(self) -> NDArray[np.int64]:
+        return np.argsort(np.argsort(-self.counts, kind="stable"))
+
+    def look_up(self, X: Floats, table: NDArray[np.int64]) -> Floats:
+        """Each row's entry in `counts` or `ranks`, whose last is for unseen values; or NaN where it is missing."""
         values = X[:, self.column]
         places = np.searchsorted(self.hashes[:-1], values)
-        return np.where(np.isnan(values), values, self.counts[places] * (self.hashes[places] == values))
+        return np.where(np.isnan(values), values, table[np.where(self.hashes[places] == values, places, -1)])
 
 
 def encode_rarity(categories: tuple[Category, ...], X: Floats, *, is_window: bool = False) -> Floats:
     """X with each category's rarity. A rare row of the window does not count itself, so it looks like a fresh one."""
     encoded = X.copy() if categories else X
     for category in categories:
-        counts = category.count(X)
+        counts = category.look_up(X, category.counts)
         encoded[:, category.column] = (counts - (is_window & (counts <= _FEW)) + 0.25) ** -0.5
+    return encoded
+
+
+def encode_ranks(categories: tuple[Category, ...], X: Floats) -> Floats:
+    """X with each category's place among the commonest, which tells values apart. An unseen one comes last."""
+    encoded = X.copy() if categories else X
+    for category in categories:
+        encoded[:, category.column] = category.look_up(X, category.ranks)
     return encoded
 
 

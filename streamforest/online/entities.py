@@ -74,9 +74,13 @@ class Entities:
         """The states up to the highest slot ever used."""
         return self.states[: len(self.names)]
 
+    def look_up(self, names: Sequence[Any]) -> Slots:
+        """Each name's slot, or -1."""
+        return np.fromiter(map(self._slots.get, names, repeat(-1)), np.intp, len(names))
+
     def find(self, names: Sequence[Any]) -> Slots:
         """Each name's slot. There must be room for those that are new: see `choose_evicted`."""
-        slots = np.fromiter(map(self._slots.get, names, repeat(-1)), np.intp, len(names))
+        slots = self.look_up(names)
         if len(unknown := np.flatnonzero(slots < 0)):
             slots[unknown] = [self._slot_of(names[index]) for index in unknown.tolist()]
         return slots

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamforest.detectors.scales import UNKNOWN
 from streamforest.errors import InputError
 from streamforest.job import Job
 from streamforest.online.baselines import PLAIN_MOMENTS, SEASONAL_MOMENTS, Expected, Rows, Shared, follow_baselines
@@ -14,6 +15,7 @@ from streamforest.online.clock import Clocks
 from streamforest.online.entities import Entities, Floats, Slots
 from streamforest.online.rhythm import follow_rhythm
 from streamforest.online.seasons import DAY, WEEK, find_bins, make_profile
+from streamforest.records.decode import Columns
 from streamforest.records.layout import Layout
 
 log = logging.getLogger(__name__)
@@ -76,20 +78,38 @@ class Features:
             values,
             silences,
         )
-        if len(self.baselined):
-            expected = Expected(values.copy(), np.zeros_like(values), np.ones_like(values), np.empty(len(slots), bool))
-            bins = find_bins(times, self._job.zone) if self._period else np.empty(0, np.int64)
-            rows, memory = (
-                Rows(slots, nows, bins, values),
-                max(self._job.window.half_life / math.log(2), 3 * self._period),
-            )
-            follow_baselines(
-                entities.states, entities.moments, self.shared, self.baselined, rows, self._period, memory, expected
-            )
-        else:
-            levels, scales = (np.broadcast_to(number, values.shape) for number in (0.0, 1.0))
-            expected = Expected(values, levels, scales, np.ones(len(slots), bool))
+        expected = self._expect(entities.states, entities.moments, self.shared, slots, times, nows, values)
         return Step(slots, partitions, offsets, np.minimum(times, nows), nows, silences, values, *expected)
+
+    def peek(self, columns: Columns, rows: list[int]) -> tuple[Floats, Floats]:
+        """The features and times of records from outside the stream, by today's baselines. Nothing is learnt."""
+        values, nows = columns.numbers[rows], np.full(len(rows), self.clocks.latest)
+        times = nows if columns.times is None else np.minimum(columns.times[rows], self.clocks.latest or math.inf)
+        values[:, self._counters] = UNKNOWN
+        slots = self.entities.look_up([columns.entities[row] if columns.entities else 0 for row in rows])
+        states, moments = self.entities.states[slots], self.entities.moments[slots]
+        states[slots < 0] = 0
+        shared = Shared(*(array.copy() for array in self.shared))
+        return self._expect(states, moments, shared, np.arange(len(rows)), times, nows, values).features, times
+
+    def _expect(
+        self,
+        states: NDArray[Any],
+        moments: Floats,
+        shared: Shared,
+        slots: Slots,
+        times: Floats,
+        nows: Floats,
+        values: Floats,
+    ) -> Expected:
+        if not len(self.baselined):
+            levels, scales = (np.broadcast_to(number, values.shape) for number in (0.0, 1.0))
+            return Expected(values, levels, scales, np.ones(len(slots), bool))
+        expected = Expected(values.copy(), np.zeros_like(values), np.ones_like(values), np.empty(len(slots), bool))
+        bins = find_bins(times, self._job.zone) if self._period else np.empty(0, np.int64)
+        rows, memory = Rows(slots, nows, bins, values), max(self._job.window.half_life / math.log(2), 3 * self._period)
+        follow_baselines(states, moments, shared, self.baselined, rows, self._period, memory, expected)
+        return expected
 
     def _find_partitions(self, partitions: NDArray[np.int32]) -> Slots:
         starts = np.flatnonzero(np.diff(partitions, prepend=-1))

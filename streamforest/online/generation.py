@@ -2,19 +2,22 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from streamforest.detectors.joint import MOST_FITTING_ROWS, JointModel
-from streamforest.job import Job
-from streamforest.online.categories import Category, encode_rarity
-from streamforest.online.head import LEAST_LABELS, Head, Labelled
-from streamforest.online.window import Sample
+from streamforest.job import Job, Labels
+from streamforest.online.categories import Category, encode_ranks, encode_rarity
+from streamforest.online.entities import Floats
+from streamforest.online.head import Head
+from streamforest.online.labelled import Labelled
+from streamforest.online.labels import NO
 from streamforest.records.layout import Layout
+from streamforest.records.values import Label
 from streamforest.trees.forest import Forest
-from streamforest.trees.leaves import find_leaves, prepare
+from streamforest.trees.leaves import Leaves, find_leaves, prepare
 from streamforest.trees.random_splits import grow_random_forest
 
 _EMBEDDING_TREES = 32
@@ -22,44 +25,97 @@ _EMBEDDING_DEPTH = 5
 
 
 @dataclass(frozen=True, eq=False)
+class Embedding:
+    """It owns its encoding of categories, so that a record's leaves never change within a version."""
+
+    version: str
+    categories: tuple[Category, ...]
+    forest: Forest
+    is_final: bool  # Grown on a full window.
+
+    def apply(self, features: Floats) -> Leaves:
+        return find_leaves(self.forest, encode_ranks(self.categories, features))
+
+
+class Material(NamedTuple):
+    """What a generation is built from."""
+
+    window: Floats  # In hash order, which is random.
+    population: float = 1.0  # The records that those stand for, each counted by its weight.
+    texts: Mapping[float, str] = {}
+    labelled: Labelled | None = None
+    class_names: Mapping[float, Label] = {}
+    embedding: Embedding | None = None  # The one in use.
+
+
+@dataclass(frozen=True, eq=False)
 class Generation:
     """Leaf ids change when trees are regrown, so a head is only valid beside the embedding that it was fitted on."""
 
     id: str
-    n_rows: int  # In its window.
-    population: float  # The records that those stand for, each counted by its weight.
+    n_rows: int
+    population: float
     categories: tuple[Category, ...]
     detector: JointModel
-    embedding: Forest | None
+    embedding: Embedding | None
     head: Head | None
 
     @classmethod
-    def build(
-        cls, job: Job, window: Sample, labelled: Labelled | None, texts: Mapping[float, str], population: float
-    ) -> Self:
-        """The same window and labels give the same generation."""
-        digest = hashlib.blake2b(window.hashes.data, digest_size=6)
-        digest.update(window.values.data)
-        digest.update(labelled.codes.data if labelled else b"")
-        seed = int(digest.hexdigest(), 16)
+    def build(cls, job: Job, material: Material) -> Self:
+        """The same material gives the same generation."""
+        window, labelled = np.ascontiguousarray(material.window), material.labelled
+        digest = hashlib.blake2b(window.data, digest_size=6)
+        digest.update(labelled.y.tobytes() if labelled else b"")
+        name, seed = digest.hexdigest(), int(digest.hexdigest(), 16)
 
-        categories = tuple(Category.fit(window.values, column, texts) for column in Layout.of(job).find("category"))
-        X = encode_rarity(categories, window.values, is_window=True)
-        # Rows lie in hash order, which is random.
+        categories = tuple(Category.fit(window, column, material.texts) for column in Layout.of(job).find("category"))
+        X = encode_rarity(categories, window, is_window=True)
         detector = JointModel.fit(X, seed, plain=job.detector == "isolation_forest")
-        prepare(detector.depth.forest)  # Here, instead of on the scoring thread.
+        embedding = material.embedding
+        is_held = embedding and embedding.is_final and job.output.embedding and not job.output.rebuild_embedding
+        if (job.output.embedding or (job.labels and job.labels.embedding)) and not is_held:
+            X = encode_ranks(categories, window[:MOST_FITTING_ROWS])
+            grown = grow_random_forest(
+                X, n_trees=_EMBEDDING_TREES, sample_size=1_024, max_depth=_EMBEDDING_DEPTH, seed=seed + 1
+            )
+            embedding = Embedding(name, categories, grown.forest, len(window) >= job.window.size)
+        generation = cls(name, len(window), material.population, categories, detector, embedding, None)
+        generation.prepare()
+        if job.labels and labelled and len(labelled.y):
+            rows = _add_unlabelled(job.labels, labelled, material)
+            rows = rows._replace(X=generation.head_table(job.labels, rows.X))
+            generation = replace(generation, head=Head.fit(job.labels, rows, material.class_names, seed + 2))
+        return generation
 
-        embedding = head = None
-        if job.output.embedding or job.labels:
-            embedding = grow_random_forest(
-                X[:MOST_FITTING_ROWS],
-                n_trees=_EMBEDDING_TREES,
-                sample_size=1_024,
-                max_depth=_EMBEDDING_DEPTH,
-                seed=seed + 1,
-            ).forest
-            prepare(embedding)
-            if labelled and len(labelled.codes) >= LEAST_LABELS:
-                labelled = labelled._replace(X=encode_rarity(categories, np.ascontiguousarray(labelled.X)))
-                head = Head.fit(labelled, find_leaves(embedding, labelled.X), seed + 2)
-        return cls(digest.hexdigest(), window.size, population, categories, detector, embedding, head)
+    def prepare(self) -> None:
+        """Build the tables that the scoring thread would otherwise have to."""
+        prepare(self.detector.depth.forest)
+        if self.embedding:
+            prepare(self.embedding.forest)
+
+    def score(self, features: Floats) -> Floats:
+        return self.detector.score(encode_rarity(self.categories, features))
+
+    def head_table(
+        self, settings: Labels, features: Floats, leaves: Leaves | None = None, scores: Floats | None = None
+    ) -> Floats:
+        """Leaves are numbered left to right, so a split on a leaf id cuts off whole subtrees: no one-hot is needed."""
+        columns: list[Floats | Leaves] = [encode_ranks(self.categories, features)]
+        if self.embedding and settings.embedding:
+            columns.append(self.embedding.apply(features) if leaves is None else leaves)
+        if settings.task == "rare":
+            columns.append(self.score(features) if scores is None else scores)
+        return np.column_stack(columns)
+
+
+def _add_unlabelled(settings: Labels, rows: Labelled, material: Material) -> Labelled:
+    """Where few records are known not to be rare events, the whole window stands for those that are not."""
+    if (
+        settings.task != "rare"
+        or settings.negative_after
+        or rows.recent_counts[rows.y == NO].sum() > material.population / 4
+    ):
+        return rows
+    window, counts = material.window, np.full(len(material.window), material.population / len(material.window))
+    counts = np.append(rows.recent_counts, counts)
+    return Labelled(np.vstack([rows.X, window]), np.append(rows.y, np.full(len(window), NO)), counts, counts)

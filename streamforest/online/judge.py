@@ -17,7 +17,6 @@ from streamforest.online.evidence import NOTABLE, SCALES_PER_HEIGHT
 from streamforest.online.features import Step
 from streamforest.online.generation import Generation
 from streamforest.records.layout import Layout
-from streamforest.trees.leaves import find_leaves
 
 Members = dict[str, Iterable[Any]]
 
@@ -34,7 +33,7 @@ class Judge:
 
     def score(self, model: Generation, step: Step) -> tuple[Floats, Floats, Floats]:
         """The published scores, their heights as evidence, and what they would be if no move were harmless."""
-        unexcused = model.detector.score(encode_rarity(model.categories, step.features))
+        unexcused = model.score(step.features)
         rows = np.flatnonzero(unexcused >= min(NOTABLE, self._job.threshold))
         if not len(rows) or not (self._has_excuses or len(self._baselined)):
             return unexcused, unexcused, unexcused
@@ -72,15 +71,19 @@ class Judge:
             for row, reasons in zip(flagged.tolist(), self.explain(model, step, flagged), strict=True):
                 column[row] = reasons
             members["reasons"] = column
-        if model.embedding:
-            X = encode_rarity(model.categories, step.features)
-            leaves = find_leaves(model.embedding, X)
-            if self._job.output.embedding:
-                members["embedding"] = leaves.tolist()
-            if model.head:
-                members["prediction"], probabilities = model.head.predict(X, leaves)
-                members["probability"] = probabilities.tolist()
         return members
+
+    def predict(self, model: Generation, step: Step, unexcused: Floats) -> tuple[Floats, Members]:
+        """The head's guesses, or NaN; and what it and the embedding add to the results."""
+        guesses, leaves = np.full(len(unexcused), np.nan), None
+        members: Members = {}
+        if model.head and self._job.labels:
+            leaves = model.embedding.apply(step.features) if model.embedding else None
+            guesses, members = model.head.predict(model.head_table(self._job.labels, step.features, leaves, unexcused))
+        if model.embedding and self._job.output.embedding:
+            members["embedding"] = (model.embedding.apply(step.features) if leaves is None else leaves).tolist()
+            members["embedding_version"] = repeat(model.embedding.version)
+        return guesses, members
 
     def _excuse(self, model: Generation, step: Step, rows: NDArray[np.intp]) -> tuple[Floats, NDArray[np.bool_]]:
         """The rows as the detector takes them, without their harmless values; and which those are."""

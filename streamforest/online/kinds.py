@@ -8,6 +8,7 @@ from streamforest.detectors.scales import Scales
 from streamforest.heads.bags import Bags
 from streamforest.heads.ensemble import TreeEnsemble
 from streamforest.heads.leaf_values import LeafValues
+from streamforest.heads.rare import RareModel
 from streamforest.packing import Kind
 from streamforest.trees.forest import Forest, Splits
 from streamforest.trees.sampling import Draws
@@ -23,6 +24,7 @@ MODEL_KINDS = (
     Kind.of("joint", JointModel, "scales", "distances", "depth", "blend", "calibration"),
     Kind.of("leaf_values", LeafValues, "start", "column", "value", "n_columns"),
     Kind.of("ensemble", TreeEnsemble, "forest", "values", "decrease"),
+    Kind.of("rare", RareModel, "ensemble", "prior_weight", "slope", "intercept"),
     Kind.of("draws", Draws, "n_items", "n_draws", "replace", "chances"),
     Kind.of("bags", Bags, "seed", "members", "rows", "features"),
 )

@@ -1,44 +1,50 @@
-"""The classes that a job's labels name."""
+"""Labels as numbers that mean the same in every replica."""
 
 import math
+import zlib
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamforest.records.decode import Label
+from streamforest.job import Task
+from streamforest.online.entities import Floats
+from streamforest.records.values import Label, as_text
 
 MAX_CLASSES = 100
-_YES_NO = {"false": "0", "true": "1"}
+YES, NO = 1.0, 0.0
+_YES_NO = {"1": YES, "true": YES, "0": NO, "false": NO}
+_LARGEST = 1e150
 
 
-class Classes:
-    """Numbers classes as they appear. `true`, `1`, `1.0` and `"1"` are one class, published as it was first spelt."""
+class Codes:
+    """A class is YES, NO, or a hash of its text. `true`, `1`, `1.0` and `"1"` are one, published as first spelt."""
 
-    def __init__(self) -> None:
-        self.names: list[Label] = []
-        self.ignored = 0  # Labels that came when there was no room for their class.
-        self._codes: dict[str, int] = {}
+    def __init__(self, task: Task) -> None:
+        self.names: dict[float, Label] = {}
+        self.ignored = 0  # Labels that do not fit the task, or came when there was no room for their class.
+        self._task = task
 
-    def encode(self, labels: Sequence[Label | float | None]) -> NDArray[np.float64]:
-        """Each label's class, or NaN where there is none."""
+    def encode(self, labels: Sequence[Any]) -> Floats:
+        """NaN where there is no label."""
         known = {label: self._code(label) for label in dict.fromkeys(labels)}
         codes = np.fromiter(map(known.__getitem__, labels), np.float64, len(labels))
-        no_room = codes == MAX_CLASSES
-        self.ignored += int(no_room.sum())
-        return np.where(no_room, np.nan, codes)
+        self.ignored += int(np.isinf(codes).sum())
+        return np.where(np.isinf(codes), np.nan, codes)
 
-    @property
-    def yes(self) -> int | None:
-        """The class that means yes (it may be yet to come), or None unless all labels are yes or no."""
-        return self._codes.get("1", len(self.names)) if self._codes.keys() <= {"0", "1"} else None
-
-    def _code(self, label: Label | float | None) -> float:
-        if label is None or label != label or label == "":
+    def _code(self, label: Any) -> float:
+        if (text := as_text(label)) is None:
             return math.nan
-        name = int(label) if isinstance(label, float) else label
-        key = _YES_NO.get(str(name).lower(), str(name))
-        if key not in self._codes and len(self.names) < MAX_CLASSES:
-            self._codes[key] = len(self.names)
-            self.names.append(name)
-        return self._codes.get(key, MAX_CLASSES)
+        if self._task == "regression":
+            with suppress(ValueError, OverflowError):
+                return number if abs(number := float(label)) < _LARGEST else math.inf
+            return math.inf
+        text = text.encode(errors="replace").decode()
+        code = _YES_NO.get(text.lower(), 2.0 + zlib.crc32(text.encode()))
+        if code > YES and (self._task == "rare" or (code not in self.names and len(self.names) >= MAX_CLASSES)):
+            return math.inf
+        self.names.setdefault(
+            code, text if isinstance(label, str) else int(label) if isinstance(label, float) else label
+        )
+        return code

@@ -2,22 +2,20 @@
 
 import logging
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import partial
 
 import numpy as np
 
 from streamforest.job import Job
-from streamforest.online.categories import Texts, encode_rarity
+from streamforest.online.categories import Texts
 from streamforest.online.entities import Floats
 from streamforest.online.episodes import Verdicts
-from streamforest.online.generation import Generation
-from streamforest.online.head import LEAST_LABELS, Labelled
-from streamforest.online.labels import Classes
+from streamforest.online.generation import Generation, Material
 from streamforest.online.memory import FLAGGED, Memory
-from streamforest.online.window import Sample, Window
-from streamforest.records.decode import Label
+from streamforest.online.teacher import Teacher
+from streamforest.online.window import Sample
 from streamforest.records.layout import Layout
 
 FIRST_MODEL_ROWS = 256
@@ -36,10 +34,9 @@ class UnfitModel(Exception):
     """A new model would flag much of the traffic that the old one found normal."""
 
 
-def build_checked(build: Callable[[], Generation], recent: Floats) -> Generation:
-    generation = build()
-    recent = encode_rarity(generation.categories, recent)
-    if len(recent) and (share := np.mean(generation.detector.score(recent) >= FLAGGED)) > _MOST_FLAGGED_SHARE:
+def build_checked(job: Job, material: Material, recent: Floats) -> Generation:
+    generation = Generation.build(job, material)
+    if len(recent) and (share := np.mean(generation.score(recent) >= FLAGGED)) > _MOST_FLAGGED_SHARE:
         raise UnfitModel(f"it would flag {share:.0%} of the recent normal records")
     return generation
 
@@ -60,15 +57,14 @@ class Rebuilder:
 
 
 class Learner:
-    def __init__(self, job: Job, rebuilder: Rebuilder) -> None:
+    def __init__(self, job: Job, rebuilder: Rebuilder, teacher: Teacher | None) -> None:
         self.generation: Generation | None = None
         self.swaps = self.failures = self.rejections = 0
         n_columns = len(Layout.of(job).names)
         self.memory = Memory(job.window.size, n_columns, promotes=not (job.entity or job.seasons))
         self.texts = Texts()
         self.window = self.memory.window
-        self.classes = Classes()
-        self._labelled = Window(job.window.size // 2, n_columns + 1)  # The last column is the class.
+        self._teacher = teacher
         self._job, self._rebuilder = job, rebuilder
         self._rebuild: Future[Generation] | None = None
         self._started_at = 0.0
@@ -79,28 +75,19 @@ class Learner:
         """How many rows to score before learning from them: few while the model is young, or flags many."""
         if self.generation is None:
             return max(1, FIRST_MODEL_ROWS - self.window.size) if self.failures == 0 else FIRST_MODEL_ROWS
-        return min(int(self.window.admitted * _DUE_SHARE) + 1, self._longest_step)
+        return min(int(self.window.admitted * _DUE_SHARE) + 1, self._longest_step, self.window.capacity // 4)
 
-    def learn(self, rows: Sample, scores: Floats, verdicts: Verdicts, labels: Sequence[Label | None] | None) -> None:
+    def learn(self, rows: Sample, scores: Floats, verdicts: Verdicts) -> None:
         self.memory.add(rows, scores, verdicts)
         self._longest_step = _WARY_STEP if np.mean(scores >= FLAGGED) > _WARY_SHARE else _LONGEST_STEP
-        if labels is not None:
-            codes = self.classes.encode(labels)
-            known = np.flatnonzero(~np.isnan(codes))
-            self._labelled.add(rows.take(known).with_column(codes[known]))
 
     def refresh(self, time: float, *, is_timed: bool) -> None:
         """Swap in a finished rebuild, and start one that is due. `time` is the stream's, or else a count."""
         self._finish()
         if self._rebuild is None and self._is_due(time if is_timed else None):
             self._started_at, self._rebuild_rows = time, self.window.size
-            window, recent = self.memory.snapshot()
-            recent = recent if self.generation else recent[:0]
-            population = self.window.population(time / self._job.window.half_life)
-            build = partial(
-                Generation.build, self._job, window, self._labelled_snapshot(), self.texts.snapshot(), population
-            )
-            self._rebuild = self._rebuilder.start(partial(build_checked, build, recent))
+            material, recent = self._gather(time)
+            self._rebuild = self._rebuilder.start(partial(build_checked, self._job, material, recent))
             self._finish()
 
     def _is_due(self, time: float | None) -> bool:
@@ -109,16 +96,24 @@ class Learner:
         if self.window.size == self.window.capacity == self._rebuild_rows and not self._rebuilder.is_rested():
             return False
         changed = self.window.fresh / self.window.size
-        if self._labelled.size >= LEAST_LABELS:
-            changed = max(changed, self._labelled.fresh / self._labelled.size)
+        if self._teacher:
+            changed = max(changed, self._teacher.labelled.changed_share())
         overdue = time is not None and abs(time - self._started_at) >= self._job.window.rebuild_every
         return self.memory.surprises >= _DUE_SURPRISES or changed >= (_PERIODIC_SHARE if overdue else _DUE_SHARE)
 
-    def _labelled_snapshot(self) -> Labelled | None:
-        if self._job.labels is None:
-            return None
-        rows, codes = self._labelled.snapshot().split_column()
-        return Labelled(rows.values, codes.astype(np.intp), tuple(self.classes.names), self.classes.yes)
+    def _gather(self, time: float) -> tuple[Material, Floats]:
+        """What the next generation is built from, and the recent rows that it is checked on."""
+        window, recent = self.memory.snapshot()
+        material = Material(
+            window.values, self.window.population(time / self._job.window.half_life), self.texts.snapshot()
+        )
+        if self._teacher:
+            material = material._replace(
+                labelled=self._teacher.labelled.snapshot(), class_names=dict(self._teacher.codes.names)
+            )
+        if self.generation:
+            return material._replace(embedding=self.generation.embedding), recent
+        return material, recent[:0]
 
     def _finish(self) -> None:
         if self._rebuild is None:

@@ -19,6 +19,7 @@ from streamforest.online.features import Features, Step
 from streamforest.online.incidents import Event, Incidents
 from streamforest.online.judge import Judge, Members
 from streamforest.online.learner import FIRST_MODEL_ROWS, Learner, Rebuilder
+from streamforest.online.teacher import Teacher
 from streamforest.online.window import Sample
 from streamforest.records.batch import NULL, Batch, DeadLetter, Results
 from streamforest.records.decode import Columns, Decoder
@@ -52,8 +53,9 @@ class Processor:
 
     def __init__(self, job: Job, rebuilder: Rebuilder | None = None) -> None:
         self.job = job
-        self.learner = Learner(job, rebuilder or Rebuilder())
         self.features = Features(job)
+        self.teacher = Teacher(job, job.labels, self.features) if job.labels else None
+        self.learner = Learner(job, rebuilder or Rebuilder(), self.teacher)
         self.incidents = Incidents(job, self.features)
         self.persistence = make_persistence()
         self.new_normals = 0
@@ -64,6 +66,7 @@ class Processor:
         """`now` is the wall clock in epoch seconds, for a live job. No record's time can be after it."""
         columns = self._decoder.decode(batch, needs_keys=self._needs_keys(batch))
         self.learner.texts.add(columns.category_texts)
+        bad_labels = self.teacher.receive(batch.labels) if self.teacher and batch.labels else []
         self.incidents.wall, self._model_seconds = now, 0.0
         rows, times, entities = columns.rows, self._find_times(batch, columns), self.features.entities
         partitions, offsets = batch.partitions[rows], batch.offsets[rows]
@@ -73,14 +76,14 @@ class Processor:
         while done < len(rows):
             size = min(self.learner.step_size(), entities.capacity // 8)
             part = slice(done, done := min(done + size, len(rows)))
-            names, labels = (each and each[part] for each in (columns.entities, columns.labels))
+            names, labels, keys = (each and each[part] for each in (columns.entities, columns.labels, columns.keys))
             if names and len(evicted := entities.choose_evicted(len(names))):
                 self.incidents.close_all(evicted, "evicted")
                 entities.remove(evicted)
             step = self.features.compute(
                 names, partitions[part], offsets[part], times[part], columns.numbers[part], now
             )
-            scores[part], members = self._take_step(step, ids[part], labels)
+            scores[part], members = self._take_step(step, ids[part], labels, keys)
             results += make_results({"id": ids[part], **({"entity": names} if names else {}), **members})
             self._refresh(batch)
         if batch.idle and now is not None:
@@ -90,15 +93,20 @@ class Processor:
 
         encoded = Results(partitions, batch.keys.take(rows), encode_results(results, self.job.output.format))
         tombstones, events = len(batch) - len(rows) - len(columns.dead_letters), self.incidents.take_events()
-        return Outcome(encoded, columns.dead_letters, events, rows, scores, tombstones, self._model_seconds)
+        return Outcome(
+            encoded, columns.dead_letters + bad_labels, events, rows, scores, tombstones, self._model_seconds
+        )
 
-    def _take_step(self, step: Step, ids: list[str], labels: list[Any] | None) -> tuple[Floats, Members]:
+    def _take_step(
+        self, step: Step, ids: list[str], labels: list[Any] | None, keys: list[Any] | None
+    ) -> tuple[Floats, Members]:
         """Score, follow episodes and incidents, and then learn."""
         model, started, members = self.learner.generation, perf_counter(), _WARMING_UP
-        scores = heights = unexcused = np.full(len(ids), np.nan)
+        scores = heights = unexcused = guesses = np.full(len(ids), np.nan)
         if model:
             scores, heights, unexcused = self._judge.score(model, step)
-            members = self._judge.describe(model, step, scores)
+            guesses, predictions = self._judge.predict(model, step, unexcused)
+            members = self._judge.describe(model, step, scores) | predictions
         self._model_seconds += perf_counter() - started
 
         sample = Sample.of(step.features, step.partitions, step.offsets, step.times / self.job.window.half_life)
@@ -112,7 +120,9 @@ class Processor:
         for row in np.flatnonzero(verdicts.verdicts == NEW_NORMAL).tolist():
             self.new_normals += 1
             log.warning("the shift at %s has lasted so long that it is now learnt as the new normal", ids[row])
-        self.learner.learn(sample, unexcused, verdicts, labels)
+        self.learner.learn(sample, unexcused, verdicts)
+        if self.teacher:
+            self.teacher.observe(sample, step.times, keys or ids, labels, unexcused, guesses)
         return scores, members
 
     def _make_rules(self) -> Rules:

@@ -17,6 +17,7 @@ class Sample(NamedTuple):
     values: NDArray[np.float64]  # (n_rows, n_columns)
     hashes: NDArray[np.float64]  # Of partition and offset, in [0, 1): the same for a replayed record.
     priorities: NDArray[np.float64]  # A window keeps the lowest.
+    partitions: NDArray[np.int32]
 
     @classmethod
     def of(
@@ -28,16 +29,22 @@ class Sample(NamedTuple):
     ) -> "Sample":
         """A row that comes one half-life later than another is twice as likely to be kept."""
         hashes, chances = _hash_origins(partitions, offsets)
-        return cls(values, hashes, np.log(-np.log1p(-np.maximum(chances, 2.0**-54))) - half_lives * math.log(2))
+        return cls(
+            values, hashes, np.log(-np.log1p(-np.maximum(chances, 2.0**-54))) - half_lives * math.log(2), partitions
+        )
 
     @classmethod
     def empty(cls, n_columns: int) -> "Sample":
-        return cls(np.empty((0, n_columns)), np.empty(0), np.empty(0))
+        return cls(np.empty((0, n_columns)), np.empty(0), np.empty(0), np.empty(0, np.int32))
+
+    @classmethod
+    def join(cls, samples: Sequence["Sample"]) -> "Sample":
+        return cls(*map(np.concatenate, zip(*samples, strict=True)))
 
     @classmethod
     def merge(cls, samples: Sequence["Sample"], size: int) -> "Sample":
         """The `size` rows of lowest priority, each record once, in the order of their hashes."""
-        joined = cls(*map(np.concatenate, zip(*samples, strict=True)))
+        joined = cls.join(samples)
         rows = np.unique(joined.hashes, return_index=True)[1]
         if len(rows) > size:
             rows = rows[np.sort(np.argpartition(joined.priorities[rows], size)[:size])]
@@ -48,7 +55,7 @@ class Sample(NamedTuple):
         return len(self.hashes)
 
     def take(self, rows: NDArray[Any] | slice) -> "Sample":
-        return Sample(self.values[rows], self.hashes[rows], self.priorities[rows])
+        return Sample(self.values[rows], self.hashes[rows], self.priorities[rows], self.partitions[rows])
 
     def with_column(self, column: NDArray[np.float64]) -> "Sample":
         return self._replace(values=np.column_stack([self.values, column]))

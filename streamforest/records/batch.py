@@ -52,6 +52,7 @@ class Batch:
     values: Spans
     positions: Mapping[int, int]  # The offset to commit for each partition; it can advance without any record.
     n_partitions: int = 1  # Of the whole topic.
+    labels: "Batch | None" = None  # Late labels that have come meanwhile.
     idle: Collection[int] = ()  # Partitions that the broker has just confirmed to hold nothing more.
 
     def __len__(self) -> int:

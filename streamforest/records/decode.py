@@ -18,8 +18,6 @@ from streamforest.records.values import MAX_TEXT_LENGTH, Floats, read_categories
 MAX_KEY_BYTES = 128 * 1024  # A result repeats its record's key, and must fit in a Kafka message.
 _NUMBERS_PER_CHUNK = 4_096  # Few enough Python floats to stay in the processor's cache.
 
-Label = str | int | bool
-
 
 class Columns(NamedTuple):
     """The readable records of a batch. A column that the job does not have is None."""
@@ -28,6 +26,7 @@ class Columns(NamedTuple):
     numbers: Floats  # (n_rows, n_columns), with NaN for a missing value, and a hash for a category.
     labels: list[Any] | None
     entities: list[Any] | None
+    keys: list[Any] | None  # That late labels name.
     times: Floats | None  # Epoch seconds.
     category_texts: dict[float, str]  # By hash.
     dead_letters: list[DeadLetter]
@@ -36,13 +35,18 @@ class Columns(NamedTuple):
 class Decoder:
     """Decodes each record by itself, so that a bad one cannot shift its neighbours."""
 
-    def __init__(self, job: Job) -> None:
-        self._job, self._layout = job, Layout.of(job)
+    def __init__(self, job: Job, *, is_label: bool = False) -> None:
+        """A late label has none of the job's fields."""
+        self._job, self._layout = job, Layout([], []) if is_label else Layout.of(job)
         self._number_columns = self._layout.find("number", "counter")
         self._vectors = {name: field.size for name, field in job.field_settings.items() if field.size}
         self._categories = {self._layout.names[column]: column for column in self._layout.find("category")}
         self._label_field = job.label_field
-        self._texts = [*self._vectors, *self._categories, *filter(None, [self._label_field, job.entity, job.time])]
+        self._texts = [
+            *self._vectors,
+            *self._categories,
+            *filter(None, [self._label_field, job.entity, job.join_field, job.time]),
+        ]
         numbers = [self._layout.names[column] for column in self._number_columns]
         self._level = Level.of(numbers, self._texts, len(self._vectors))
         self._is_json = job.input.format == "json"
@@ -55,18 +59,23 @@ class Decoder:
         numbers, texts = self._read(batch.values.take(rows), reasons)
         category_texts = self._fill_columns(numbers, texts, reasons)
         labels, times = texts.get(self._label_field), texts.get(self._job.time)
-        entities = read_names(texts[self._job.entity]) if self._job.entity else None
+        entities, keys = (
+            read_names(texts[path]) if path else None for path in (self._job.entity, self._job.join_field)
+        )
+        keys = keys and [key or "" for key in keys]
         seconds = None if times is None else read_times(times, self._job.zone)
-        columns = Columns(rows, numbers, labels, entities, seconds, category_texts, [])
+        columns = Columns(rows, numbers, labels, entities, keys, seconds, category_texts, [])
         for places, reason in self._find_faults(columns, batch.keys.lengths[rows], needs_keys):
             reasons = dict.fromkeys(places, reason) | reasons
         if not reasons:
             return columns
         kept = np.delete(np.arange(len(rows)), list(reasons))
-        labels, entities = (each and list(map(each.__getitem__, kept.tolist())) for each in (labels, entities))
+        labels, entities, keys = (
+            each and list(map(each.__getitem__, kept.tolist())) for each in (labels, entities, keys)
+        )
         dead_letters = [_dead_letter(batch, rows[index], reasons[index]) for index in sorted(reasons)]
         seconds = None if seconds is None else seconds[kept]
-        return Columns(rows[kept], numbers[kept], labels, entities, seconds, category_texts, dead_letters)
+        return Columns(rows[kept], numbers[kept], labels, entities, keys, seconds, category_texts, dead_letters)
 
     def _read(self, values: Spans, reasons: dict[int, str]) -> tuple[Floats, dict[str | None, list[Any]]]:
         numbers = np.empty((len(values.starts), len(self._layout.names)))
@@ -97,19 +106,26 @@ class Decoder:
     ) -> Iterator[tuple[list[int], str]]:
         """The places of the records that have each fault, with its reason."""
         labels, entities, job = columns.labels, columns.entities, self._job
-        if labels and not all(map(_is_class, set(labels))):
+        if labels and job.labels and job.labels.task != "regression" and not all(map(_is_class, set(labels))):
             reason = f"wrong type in {self._label_field}: a label is a boolean, a whole number or a short text"
             yield [index for index, label in enumerate(labels) if not _is_class(label)], reason
-        suspects = np.flatnonzero(is_absent(columns.numbers[:, 0]))
-        yield (
-            suspects[is_absent(columns.numbers[suspects]).all(axis=1)].tolist(),
-            "the record has none of the job's fields",
-        )
+        if self._layout.names:
+            suspects = np.flatnonzero(is_absent(columns.numbers[:, 0]))
+            yield (
+                suspects[is_absent(columns.numbers[suspects]).all(axis=1)].tolist(),
+                "the record has none of the job's fields",
+            )
+        else:
+            yield (
+                [index for index, label in enumerate(labels or ()) if label is None],
+                f"no label in {self._label_field}",
+            )
         yield np.flatnonzero(key_lengths > MAX_KEY_BYTES).tolist(), f"the key is longer than {MAX_KEY_BYTES:,} bytes"
         if needs_keys:
             yield np.flatnonzero(key_lengths == NULL).tolist(), "the record has no key, which `entity` needs"
         if entities and (not all(entities) or max(map(len, entities)) > MAX_TEXT_LENGTH):
-            reason = f"no entity in {job.entity}: expected a number, or 1 to {MAX_TEXT_LENGTH} characters"
+            what = "entity" if self._layout.names else "key"
+            reason = f"no {what} in {job.entity}: expected a number, or 1 to {MAX_TEXT_LENGTH} characters"
             yield [index for index, name in enumerate(entities) if not name or len(name) > MAX_TEXT_LENGTH], reason
         if columns.times is not None:
             reason = f"no time in {job.time}: expected an epoch number or ISO 8601"
@@ -118,7 +134,7 @@ class Decoder:
     def _decode_chunks(self, values: Spans, reasons: dict[int, str]) -> Iterator[tuple[int, list[Any]]]:
         """Each chunk's first index and structs. An unreadable record gives an empty struct, and enters `reasons`."""
         data, starts, ends = values.data, values.starts.tolist(), (values.starts + values.lengths).tolist()
-        step = max(64, _NUMBERS_PER_CHUNK // len(self._layout.names))
+        step = max(64, _NUMBERS_PER_CHUNK // (len(self._layout.names) + 1))
         for first in range(0, len(starts), step):
             bounds = zip(starts[first : first + step], ends[first : first + step], strict=True)
             records = [data[start:end] for start, end in bounds]

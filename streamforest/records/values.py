@@ -11,12 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamforest.jit import kernel
 from streamforest.records.schema import ABSENT
+from streamforest.trees.sampling import draw_fraction
 
 MAX_TEXT_LENGTH = 256
 _LATEST_SECONDS = 1e11  # The year 5138. A larger number is in a smaller unit.
 
 Floats = NDArray[np.float64]
+Label = str | int | bool
 
 
 def as_text(value: Any) -> str | None:
@@ -73,6 +76,23 @@ def read_vectors(values: list[Any], size: int) -> tuple[Floats, list[int]]:
     absent = [ABSENT] * size
     elements = chain.from_iterable([value if value is not None and len(value) == size else absent for value in values])
     return np.fromiter(elements, np.float64, len(values) * size).reshape(-1, size), wrong
+
+
+def hash_texts(texts: list[Any]) -> Floats:
+    """Fractions in [0, 1), the same in every process."""
+    letters = np.frombuffer("".join(texts).encode("utf-32-le"), np.uint32)
+    return _hash_letters(letters, np.fromiter(map(len, texts), np.int64, len(texts)))
+
+
+@kernel
+def _hash_letters(letters: NDArray[np.uint32], lengths: NDArray[np.int64]) -> Floats:
+    hashes, state, start = np.empty(len(lengths)), np.empty(1, np.uint64), 0
+    for row in range(len(lengths)):
+        state[0] = 0xCBF29CE484222325  # FNV-1a, which a random draw then mixes well.
+        for letter in letters[start : start + lengths[row]]:
+            state[0] = (state[0] ^ np.uint64(letter)) * np.uint64(0x100000001B3)
+        hashes[row], start = draw_fraction(state), start + lengths[row]
+    return hashes
 
 
 def _look_up(find: Callable[[Any], float], values: Sequence[Any]) -> Floats:

@@ -22,7 +22,7 @@ def run_loop(source: Source, processor: Processor, sink: Sink, observe: Observer
     unacknowledged = _Unacknowledged(source)
     while not stop.is_set() and (batch := source.poll()) is not None:
         outcome = processor.process_batch(batch, time.time() if source.is_live else None)
-        if batch.positions or outcome.events:
+        if batch.positions or outcome.events or outcome.dead_letters:
             receipt = sink.send(outcome.results, outcome.dead_letters, outcome.events)
             unacknowledged.add(receipt, batch.positions, _size(outcome))
         observe(batch, outcome)

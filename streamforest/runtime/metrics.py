@@ -13,6 +13,7 @@ from prometheus_client.utils import floatToGoString
 
 from streamforest.errors import JobError
 from streamforest.online.processor import Outcome, Processor
+from streamforest.online.quality import MEASURES
 from streamforest.records.batch import Batch
 from streamforest.runtime.gauges import IncidentGauges
 from streamforest.runtime.tally import Tally
@@ -115,7 +116,7 @@ class Metrics:
                 self._family("rebuild_failures_total", "Rebuilds that gave no model.", learner.failures),
                 self._family("rebuild_rejections_total", "Models that flagged normal records.", learner.rejections),
                 self._rebuilds.family("rebuild_duration_seconds", "How long rebuilds took.", name),
-                self._family("ignored_labels_total", "Labels past the limit of classes.", learner.classes.ignored),
+                *self._describe_labels(),
                 self._family("entities", "Entities remembered.", len(entities) if self._job.entity else 0),
                 self._family("entity_evictions_total", "Entities forgotten for lack of room.", entities.evictions),
                 self._family(
@@ -124,6 +125,29 @@ class Metrics:
                 self._family("incident_overflow", "Open incidents that have no series.", self._incidents.overflow),
                 *self._incidents.collect(),
             ]
+
+    def _describe_labels(self) -> list[Metric]:
+        teacher, model = self._processor.teacher, self._processor.learner.generation
+        if teacher is None or self._job.labels is None:
+            return []
+        join, measure = teacher.join, MEASURES[self._job.labels.task]
+        out_of_bag = {measure: model.head.quality} if model and model.head else {}
+        return [
+            self._family("labels_received_total", "Labels read.", teacher.received),
+            self._family(
+                "labels_matched_total", "Labels that found their record.", join.matched if join else teacher.received
+            ),
+            self._family("labels_expired_total", "Labels that never did.", join.expired if join else 0),
+            self._family("labels_ignored_total", "Labels that do not fit the task.", teacher.codes.ignored),
+            self._family("join_records", "Records that wait for a label.", len(join.records) if join else 0),
+            self._family("head_oob_quality", "On the rows that trees left out.", out_of_bag, "measure"),
+            self._family(
+                "head_live_quality",
+                "Of predictions made before their labels.",
+                {measure: teacher.quality.measure()},
+                "measure",
+            ),
+        ]
 
     def _family(
         self, name: str, documentation: str, values: float | Mapping[str, float] | Mapping[int, float], *label: str

@@ -9,11 +9,12 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from streamforest.job import Input, Job
+from streamforest.job import Input, Job, Labels
 from streamforest.online.generation import Generation
 from streamforest.online.learner import FIRST_MODEL_ROWS, Rebuilder
 from streamforest.online.processor import Processor
 from streamforest.records.batch import Batch, Spans
+from streamforest.records.values import hash_texts
 from streamforest.trees.leaves import LEAST_SWEPT_ROWS
 
 _REST_PER_WORK = 19  # Once the window is full, rebuilds take at most a twentieth of a core.
@@ -50,10 +51,13 @@ def rehearse(job: Job) -> None:
     random, records = np.random.default_rng(0), []
     for index in range(many):
         record: dict[str | None, Any] = {name: random.random(field.size) for name, field in job.field_settings.items()}
-        record |= {job.label_field: index % 4, job.entity: index % 4, job.time: index}
+        record |= {"rehearsed label": index % 3, job.entity: index % 4, job.time: index}
         records.append({path: np.asarray(value).tolist() for path, value in record.items() if path})
     values = Spans.of(list(map(msgspec.json.encode, records)))
-    processor = Processor(replace(job, threshold=0.1, input=Input()))
+    # Late labels are stood in for by the records' own.
+    labels = job.labels and Labels("rehearsed label", job.labels.task, job.labels.estimator, job.labels.embedding)
+    processor = Processor(replace(job, threshold=0.1, input=Input(), labels=labels or None))
+    hash_texts([""])
     for offsets in (np.arange(few), np.arange(few, many)):
         partitions, keys = np.zeros(len(offsets), np.int32), Spans.nulls(len(offsets))
         processor.process_batch(Batch("", partitions, offsets, offsets, keys, values.take(offsets), {}))

@@ -27,7 +27,7 @@ def is_sparse(X: Table) -> bool:
 
 def take_rows(X: Table, rows: slice | NDArray[np.integer[Any]]) -> NDArray[np.float64]:
     """The given rows as C-ordered, writable float64: a view if they are that already."""
-    dense = np.ascontiguousarray(X[rows], np.float64)
+    dense = np.ascontiguousarray(X[rows].toarray() if is_sparse(X) else X[rows], np.float64)
     return dense if dense.flags.behaved else dense.copy()
 
 

@@ -73,7 +73,7 @@ def test_a_model_that_flags_normal_traffic_is_not_swapped_in(monkeypatch, caplog
     stream.scores(normal_rows(4_000))
     model = stream.learner.generation.id
     monkeypatch.setattr(
-        Generation, "build", lambda job, rows, *rest: build(job, rows._replace(values=rows.values / 3), *rest)
+        Generation, "build", lambda job, rows, *rest: build(job, rows._replace(window=rows.window / 3), *rest)
     )
     assert {result["model"] for result in stream.results(as_records(normal_rows(2_000, seed=1)))} == {model}
     assert stream.learner.rejections > 0

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from streamforest.online.generation import Generation
-from streamforest.online.labels import MAX_CLASSES, Classes
 from streamforest.online.learner import Rebuilder
 from tests.streams import Stream, as_records, make_job, normal_rows
 
@@ -128,10 +127,3 @@ def test_the_head_never_sees_a_label_before_predicting_it():
 def test_no_labels_give_no_head_and_only_negatives_no_chance(label, members):
     last = Stream(make_job(labels={"field": "y"})).results(as_records(normal_rows(400), y=[label] * 400))[-1]
     assert {key: last[key] for key in ("prediction", "probability") if key in last} == members
-
-
-def test_spellings_of_a_class_are_one_and_classes_are_bounded():
-    classes = Classes()
-    np.testing.assert_array_equal(classes.encode(["True", 1, 1.0, "0", None, np.nan]), [0, 0, 0, 1, np.nan, np.nan])
-    codes = classes.encode([f"class {index}" for index in range(MAX_CLASSES)])
-    assert (len(classes.names), classes.ignored, np.isnan(codes).sum()) == (MAX_CLASSES, 2, 2)

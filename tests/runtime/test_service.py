@@ -150,3 +150,25 @@ def test_only_partitions_that_the_broker_confirms_to_be_empty_are_idle(broker):
             return source.poll().idle
 
         assert eventually(idle_while_one_is_busy) == [0]
+
+
+def test_late_labels_join_across_partitions(broker, tmp_path):
+    topic, late, X = create_topic(broker, partitions=2), create_topic(broker, partitions=3), normal_rows(5_000)
+    records = as_records(X, order=range(5_000))
+    labels = [json.dumps({"order": order, "y": bool(X[order, 0] > 0)}) for order in range(2_000)]
+    produce(broker, late, labels[:500])
+    with Service(tmp_path, broker, topic, labels={"topic": late, "on": "order", "field": "y"}) as service:
+        eventually(lambda: service.metric("labels_received_total") == 500)
+        produce(broker, topic, records[:4_000])
+        service.wait_for(4_000)
+        produce(broker, late, [*labels[500:], "junk"], {"compression.type": "lz4"})
+        eventually(lambda: service.metric("labels_matched_total") == 2_000 and service.metric("head_oob_quality"))
+        produce(broker, topic, records[4_000:])
+        service.wait_for(5_000)
+        assert service.metric("head_oob_quality", measure="accuracy") > 0.95
+        assert service.stop() == 0
+    orders = {origin(message): json.loads(message.value())["order"] for message in read_all(broker, topic)}
+    results = [json.loads(message.value()) for message in read_all(broker, f"{service.name}.scores")]
+    hits = [each["prediction"] == (X[orders[each["id"]], 0] > 0) for each in results if orders[each["id"]] >= 4_000]
+    assert np.mean(hits) > 0.95
+    assert [message.value() for message in read_all(broker, f"{service.name}.dead")] == [b"junk"]

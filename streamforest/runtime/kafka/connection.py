@@ -15,6 +15,7 @@ from streamforest.runtime.kafka.seams import BulkSender, check_version, network_
 from streamforest.runtime.kafka.settings import Settings
 from streamforest.runtime.kafka.sink import Destinations, KafkaSink
 from streamforest.runtime.kafka.source import KafkaSource
+from streamforest.runtime.kafka.tail import Tail
 from streamforest.runtime.kafka.topics import Topic, ensure_topic, existing_topic
 
 _CLOSE_SECONDS = 2
@@ -37,10 +38,12 @@ def connect(job: Job) -> Iterator[tuple[KafkaSource, KafkaSink]]:
     with _quietly(), closing(_open(KafkaAdminClient, checked)) as admin:
         source_topic = existing_topic(admin, job.input.topic)
         output = ensure_topic(admin, job.output_topic, source_topic.partitions)
+        labels = existing_topic(admin, job.labels.topic) if job.labels and job.labels.topic else None
         others = [ensure_topic(admin, name, 1) for name in (job.dead_letter_topic, job.incident_topic)]
     with ExitStack() as clients:
         sink = _open_sink(checked, source_topic, Destinations(output, *others), job.output.format, clients)
-        yield _open_source(checked, source_topic, job, clients), sink
+        tail = _open_tail(checked, labels, clients) if labels else None
+        yield _open_source(checked, source_topic, tail, job, clients), sink
 
 
 def _keep_secrets_out_of_logs() -> None:
@@ -77,7 +80,7 @@ def _open_sink(
     return KafkaSink(sender, source_topic.partitions, Destinations(*map(ready, topics)), settings.codec, format)
 
 
-def _open_source(settings: Settings, topic: Topic, job: Job, clients: ExitStack) -> KafkaSource:
+def _open_source(settings: Settings, topic: Topic, labels: Tail | None, job: Job, clients: ExitStack) -> KafkaSource:
     fetch_bytes = min(_ALL_FETCHES_BYTES // topic.leaders, _MAX_FETCH_BYTES)
     consumer = _open(KafkaConsumer, settings, group_id=job.name, fetch_max_bytes=fetch_bytes)
 
@@ -86,7 +89,13 @@ def _open_source(settings: Settings, topic: Topic, job: Job, clients: ExitStack)
         with suppress(KafkaError):  # The group drops a member that could not say goodbye when its session ends.
             consumer.close(autocommit=False, timeout_ms=1000 * _CLOSE_SECONDS)
 
-    return KafkaSource(consumer, topic, watches_idleness=bool(job.entity and job.incidents.silence))
+    return KafkaSource(consumer, topic, labels, watches_idleness=bool(job.entity and job.incidents.silence))
+
+
+def _open_tail(settings: Settings, topic: Topic, clients: ExitStack) -> Tail:
+    consumer = _open(KafkaConsumer, settings.for_tail(), fetch_max_bytes=_MAX_FETCH_BYTES)
+    clients.callback(consumer.close, autocommit=False, timeout_ms=1000 * _CLOSE_SECONDS)
+    return Tail(consumer, topic)
 
 
 def _open(client: Any, settings: Settings, **defaults: Any) -> Any:

@@ -87,7 +87,9 @@ class BulkReceiver:
     """Makes a consumer's `poll` give one `Fetch` for each partition, in place of records."""
 
     def __init__(self, consumer: KafkaConsumer) -> None:
-        _require(consumer, "_subscription.position", "_coordinator.request_rejoin", "_manager.wait_for")
+        _require(
+            consumer, "_subscription.position", "_coordinator.request_rejoin", "_manager.wait_for", "_manager.cluster"
+        )
         _require(consumer, "_fetcher.PartitionRecords", "_fetcher.fetch_records", "_fetcher.fetched_records")
         _require(consumer, "_fetcher._completed_fetches", "_fetcher._fetch_futures", "_fetcher._send_fetches_async")
         self._consumer, self._fetcher, self._manager = consumer, consumer._fetcher, consumer._manager
@@ -97,6 +99,10 @@ class BulkReceiver:
     def prefetch(self) -> None:
         """Ask for the next records now, so that they arrive while the last ones are being processed."""
         self._manager.run(self._fetch_and_wait, 0)
+
+    def count_partitions(self, topic: str) -> int:
+        """As last heard, without asking."""
+        return len(self._manager.cluster.partitions_for_topic(topic) or ())
 
     def insist_on_joining(self) -> None:
         """A join that a change of metadata began is otherwise never finished if one poll ends before it does."""

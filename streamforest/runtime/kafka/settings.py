@@ -76,6 +76,10 @@ class Settings:
         servers = self._all["bootstrap_servers"]
         self.servers: str = servers if isinstance(servers, str) else ",".join(servers)
 
+    def for_tail(self) -> "Settings":
+        """For a consumer outside the group, which reads its topic from the start."""
+        return Settings(self._all | {"auto_offset_reset": "earliest", "group_instance_id": None})
+
     def of(self, client: Any) -> dict[str, Any]:
         return {name: value for name, value in self._all.items() if name in client.DEFAULT_CONFIG}
 

@@ -16,6 +16,7 @@ from streamforest.runtime.kafka.failures import trying_to
 from streamforest.runtime.kafka.offsets import PASSING_ERRORS, Offsets
 from streamforest.runtime.kafka.reader import PIECE_BYTES, PIECE_RECORDS, Piece, join_pieces
 from streamforest.runtime.kafka.seams import BulkReceiver
+from streamforest.runtime.kafka.tail import Tail
 from streamforest.runtime.kafka.topics import Topic
 
 IDLE_SECONDS = 0.1
@@ -36,8 +37,9 @@ class KafkaSource(ConsumerRebalanceListener):  # type: ignore[misc]
 
     is_live = True
 
-    def __init__(self, consumer: KafkaConsumer, topic: Topic, *, watches_idleness: bool) -> None:
+    def __init__(self, consumer: KafkaConsumer, topic: Topic, labels: Tail | None, *, watches_idleness: bool) -> None:
         self._consumer, self._topic, self._n_partitions = consumer, topic.name, topic.partitions
+        self.labels = labels
         self._idleness_due = time.monotonic() if watches_idleness else math.inf
         self._busy: set[int] = set()  # Since idleness was last checked.
         self._receiver = BulkReceiver(consumer)
@@ -60,7 +62,8 @@ class KafkaSource(ConsumerRebalanceListener):  # type: ignore[misc]
             raise self._damage
         batch = join_pieces(self._topic, pieces)
         self._busy.update(batch.positions)
-        return replace(batch, n_partitions=self._n_partitions, idle=self._find_idle())
+        labels = self.labels.poll() if self.labels and not self._rebalancing else None
+        return replace(batch, n_partitions=self._n_partitions, labels=labels, idle=self._find_idle())
 
     def commit(self, positions: Mapping[int, int], *, wait: bool) -> None:
         """Partitions that have gone to another member are left out: that member repeats their last records."""

@@ -41,7 +41,7 @@ def test_links_lead_to_files(page):
 
 
 def test_every_job_key_is_described():
-    page = (ROOT / "docs" / "job.md").read_text()
+    page = "".join((ROOT / "docs" / name).read_text() for name in ("job.md", "labels.md"))
     keys = [key.removeprefix("fields[...].") for key, _ in _known_keys(Job)]
     assert [key for key in keys if not re.search(rf"[`{{]{re.escape(key)}\b", page)] == []
 

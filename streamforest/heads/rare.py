@@ -43,13 +43,12 @@ class RareModel:
         """`y` is 1 or 0, and `odds` are those of a 1 in the stream. Also gives the out-of-bag probabilities."""
         n_cases = int(y.sum())
         shares = np.where(y, 1 / n_cases, 1 / (len(y) - n_cases))
-        n_draws = min(max(n_cases, _LEAST_CASES), _MOST_CASES) * (1 + _OTHERS_PER_CASE)
-        rows = Draws(len(y), n_draws, True, shares * np.where(y, 1, _OTHERS_PER_CASE))
+        n_drawn = min(max(n_cases, _LEAST_CASES), _MOST_CASES)
+        ratio = min(_OTHERS_PER_CASE, (len(y) - n_cases) / n_drawn)
+        rows = Draws(len(y), round(n_drawn * (1 + ratio)), True, shares * np.where(y, 1, ratio))
         bags = Bags(seed, range(n_trees), rows, Draws(X.shape[1], X.shape[1]))
         ensemble = TreeEnsemble.fit(X, y[:, None], (2,), bags, rules, n_threads=n_threads)
-        model = cls(
-            ensemble, _PRIOR_CASES / (_PRIOR_CASES + math.sqrt(n_cases)), 1.0, math.log(odds * _OTHERS_PER_CASE)
-        )
+        model = cls(ensemble, _PRIOR_CASES / (_PRIOR_CASES + math.sqrt(n_cases)), 1.0, math.log(odds * ratio))
         log_odds = model._blend(predict_out_of_bag(leave_out(ensemble, bags), X, 2)[:, 1], X)
         if n_cases >= _LEAST_CHECKED_CASES:
             judged, weights = ~np.isnan(log_odds), n_cases * shares / np.where(y, 1, odds)

@@ -1,10 +1,7 @@
-"""A throwaway broker, and measuring the service's process on it."""
+"""Measuring the service's process."""
 
-import subprocess
-import sys
 import tempfile
 import time
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,16 +9,6 @@ import numpy as np
 import psutil
 
 from tests.service import Service
-
-
-@contextmanager
-def start_broker():
-    script = Path(__file__).parent.parent / "scripts" / "kafka"
-    with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE, text=True) as kafka:
-        try:
-            yield kafka.stdout.readline().strip() or sys.exit("Kafka did not start")
-        finally:
-            kafka.terminate()
 
 
 class Run(NamedTuple):
@@ -41,7 +28,6 @@ def run_service(broker, topic, count, **settings):
         while service.metric("records_total") < count:
             megabytes.append(process.memory_info().rss / 1e6)
             time.sleep(0.2)
-        service.wait_for(count)
         seconds = sum(process.cpu_times()[:2])
         assert service.stop() == 0
     return Run(service.name, count / (seconds - started), count / seconds, np.array(megabytes))

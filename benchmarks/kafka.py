@@ -7,10 +7,10 @@ import sys
 import msgspec
 import numpy as np
 
-from benchmarks.broker import run_service, start_broker
+from benchmarks.broker import run_service
 from benchmarks.common import Targets, print_header, print_row
 from benchmarks.pipelines import FIELDS, host_records
-from tests.kafka_support import create_topic, produce
+from tests.kafka_support import create_topic, produce, start_kafka
 
 DISTINCT_RECORDS = 1_000_000
 ENTITY_MILLIONS, HEAD_MILLIONS, HOSTS = 4, 2, 2_000
@@ -43,7 +43,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--millions", type=int, default=10, help="records in the topic")
     millions, targets = parser.parse_args().millions, Targets()
-    with start_broker() as broker:
+    with start_kafka() as (_, broker):
         topic, records = create_topic(broker, partitions=4), host_records(DISTINCT_RECORDS)
         for _ in range(millions):
             produce(broker, topic, records, {"linger.ms": 20})

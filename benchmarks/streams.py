@@ -12,9 +12,9 @@ from river import anomaly, preprocessing
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import average_precision_score
 
-from benchmarks.broker import run_service, start_broker
+from benchmarks.broker import run_service
 from benchmarks.common import Targets, data_folder, load, print_header, print_row
-from tests.kafka_support import create_topic, produce, read_all
+from tests.kafka_support import create_topic, produce, read_all, start_kafka
 from tests.streams import as_records
 
 BASELINE_ROWS = 2_048
@@ -96,7 +96,7 @@ def compare(broker, paths):
 def main():
     paths, targets = sorted((data_folder(__doc__) / "stream").glob("*.npz")), Targets()
     servers = [path for path in paths if path.stem.startswith(("smd", "asd"))]
-    with start_broker() as broker:
+    with start_kafka() as (_, broker):
         means = compare(broker, servers)
         compare(broker, [path for path in paths if path not in servers])
     targets.at_least("servers, ratio to scikit-learn", means["backtest"] / means["scikit-learn"], 1.5)

@@ -17,5 +17,9 @@ class BrokerError(StreamforestError):
     """Kafka is unreachable, or refused something that the job needs."""
 
 
+class PassingError(BrokerError):
+    """A broker is away, or the group is changing. A running job tries again."""
+
+
 class ModelError(StreamforestError, ValueError):
     """A model's arrays do not describe a valid model."""

@@ -13,7 +13,13 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core.caching import (
+    CompileResultCacheImpl,
+    FunctionCache,
+    InTreeCacheLocator,
+    UserProvidedCacheLocator,
+    UserWideCacheLocator,
+)
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OWN_IMPORT = re.compile(rb"^from (streamforest[\w.]+) import", re.MULTILINE)
@@ -38,11 +44,29 @@ def as_int(value: Any) -> int:
     return np.int64(value)  # type: ignore[return-value]
 
 
+class _InstalledLocator(InTreeCacheLocator):  # type: ignore[misc]
+    """Kernels that were compiled into a package that is now read-only, as in a container. numba would ignore them."""
+
+    def ensure_cache_path(self) -> None:
+        if not any(Path(self.get_cache_path()).glob("*.nbi")):
+            raise FileNotFoundError
+
+
+class _Store(CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (UserProvidedCacheLocator, InTreeCacheLocator, _InstalledLocator, UserWideCacheLocator)
+
+
 class _ImportAwareCache(FunctionCache):  # type: ignore[misc]
     """numba notices a change to a kernel's own file, but not to the files of the kernels that it calls."""
 
+    _impl_class = _Store
+
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
         return (*super()._index_key(signature, codegen), _fingerprint(self._py_func.__module__))
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
 
 
 @cache

@@ -40,9 +40,26 @@ class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
+class SchemaRegistry(_Section, frozen=True):
+    url: str
+    username: str | dict[str, str] | None = None
+    password: str | dict[str, str] | None = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"https?://[^@\s]+", self.url):
+            raise JobError(
+                "`url` starts with http:// or https://, and holds no password: use `username` and `password`"
+            )
+
+
 class Input(_Section, frozen=True):
     topic: str | None = None
-    format: Format = "json"
+    format: Literal["json", "msgpack", "avro"] = "json"
+    schema_registry: SchemaRegistry | None = None
+
+    def __post_init__(self) -> None:
+        if (self.format == "avro") != (self.schema_registry is not None):
+            raise JobError("`format: avro` needs a `schema_registry`, and no other format takes one")
 
 
 class Output(_Section, frozen=True):
@@ -167,6 +184,14 @@ class Job(_Section, frozen=True):
         return f"{self.name}.incidents"
 
     @property
+    def state_topic(self) -> str:
+        return f"{self.name}.state"
+
+    @property
+    def model_topic(self) -> str:
+        return f"{self.name}.models"
+
+    @property
     def field_settings(self) -> dict[str, Field]:
         given = self.fields if isinstance(self.fields, dict) else dict.fromkeys(self.fields)
         return {name: settings or Field() for name, settings in given.items()}
@@ -202,7 +227,7 @@ class Job(_Section, frozen=True):
         }.items():
             if name is not None and not re.fullmatch(r"[A-Za-z0-9._-]{1,230}", name):
                 raise JobError(f"`{key}` must be 1 to 230 letters, digits, dots, dashes or underscores")
-        own = self.dead_letter_topic, self.incident_topic
+        own = self.dead_letter_topic, self.incident_topic, self.state_topic, self.model_topic
         if len({self.input.topic, self.output_topic, *own}) < 2 + len(own):
             raise JobError(f"the input and the output need a topic each, apart from the job's own: {', '.join(own)}")
 

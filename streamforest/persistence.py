@@ -1,5 +1,6 @@
 """Saving and loading fitted estimators."""
 
+import hashlib
 import os
 import secrets
 from functools import partial
@@ -17,7 +18,10 @@ from streamforest.estimator import TreeEstimator
 from streamforest.heads import bagging, forests, trees
 from streamforest.heads.foreign import ForeignEnsemble
 from streamforest.heads.rare_events import RareEventClassifier
-from streamforest.online.kinds import MODEL_KINDS
+from streamforest.job import Job
+from streamforest.online.generation import Generation
+from streamforest.online.models import JOB_KINDS, StoredModel
+from streamforest.online.state import fingerprint
 from streamforest.packing import Kind, pack, unpack
 
 _ESTIMATORS = (
@@ -49,13 +53,37 @@ def save(estimator: TreeEstimator, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """The estimator that `save` wrote. Raises ModelError if the file is truncated, altered, or of a newer format."""
+    estimator = _read(path)
+    if type(estimator) not in _ESTIMATORS or not estimator.__sklearn_is_fitted__():
+        raise ModelError(f"cannot load {path}: it holds no fitted estimator")
+    return estimator
+
+
+def load_generation(path: Path, job: Job) -> Generation:
+    """A model for the job: one that a job like it made, or an `AnomalyForest` that was fitted on its fields."""
+    stored = _read(path)
+    if isinstance(stored, StoredModel) and stored.generation:
+        if fingerprint(stored.job) != fingerprint(job):
+            raise ModelError(f"{path} was fitted with other fields, time, entity, seasons or labels than the job's")
+        return stored.generation
+    if not isinstance(stored, AnomalyForest) or not stored.__sklearn_is_fitted__():
+        raise ModelError(f"{path} holds neither a job's model nor a fitted AnomalyForest")
+    names = list(job.fields)
+    if job.entity or job.seasons or any(field.type != "number" for field in job.field_settings.values()):
+        raise ModelError(
+            "an AnomalyForest suits only plain numbers, without entities or seasons: use `streamforest fit`"
+        )
+    if stored.n_features_in_ != len(names) or list(getattr(stored, "feature_names_in_", names)) != names:
+        raise ModelError(f"{path} was not fitted on the job's fields, in the job's order")
+    name = hashlib.blake2b(path.read_bytes(), digest_size=6).hexdigest()
+    return Generation(name, job.window.size, 1.0, (), stored._model, None, None)
+
+
+def _read(path: str | os.PathLike[str]) -> Any:
     try:
-        estimator = unpack(Path(path).read_bytes(), _KINDS)
-        if type(estimator) not in _ESTIMATORS or not estimator.__sklearn_is_fitted__():
-            raise ModelError("it holds no fitted estimator")
+        return unpack(Path(path).read_bytes(), _KINDS)
     except ModelError as error:
         raise ModelError(f"cannot load {path}: {error}") from None
-    return estimator
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -97,7 +125,7 @@ def _make_random_state(state: tuple[Any, ...]) -> np.random.RandomState:
 
 
 _KINDS = (
-    *MODEL_KINDS,
+    *JOB_KINDS,
     *(Kind(kind.__name__, kind, partial(_make_estimator, kind), _describe_estimator) for kind in _ESTIMATORS),
     Kind("random_state", np.random.RandomState, _make_random_state, lambda random: {"state": random.get_state()}),
 )

@@ -1,16 +1,8 @@
-import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-KAFKA_SCRIPT = Path(__file__).parent.parent / "scripts" / "kafka"
-
-
-def give_up(reason):
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+from tests.kafka_support import give_up, start_kafka
 
 
 def require_program(name):
@@ -18,21 +10,10 @@ def require_program(name):
 
 
 @pytest.fixture(scope="session")
-def broker(tmp_path_factory):
+def broker():
     """The address of a real Apache Kafka that lasts for the test run."""
-    errors = tmp_path_factory.mktemp("kafka") / "stderr"
-    with (
-        errors.open("w") as stderr,
-        subprocess.Popen([sys.executable, KAFKA_SCRIPT], stdout=subprocess.PIPE, stderr=stderr, text=True) as kafka,
-    ):
-        try:
-            address = kafka.stdout.readline().strip()
-            if not address:
-                kafka.wait()
-                give_up(errors.read_text().strip())
-            yield address
-        finally:
-            kafka.terminate()
+    with start_kafka() as (_, address):
+        yield address
 
 
 @pytest.hookimpl(tryfirst=True)

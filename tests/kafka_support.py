@@ -1,22 +1,51 @@
 """Kafka as an independent client, confluent-kafka, sees it."""
 
+import os
+import subprocess
+import sys
 import time
 import uuid
-from contextlib import closing
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
 
+import pytest
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
+KAFKA_SCRIPT = Path(__file__).parent.parent / "scripts" / "kafka"
 PATIENCE = 60  # Seconds after which a test gives up instead of hanging.
+
+
+def give_up(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+@contextmanager
+def start_kafka(*options):
+    """Gives `scripts/kafka` as a process, and its address."""
+    command = [sys.executable, KAFKA_SCRIPT, *options]
+    with (
+        TemporaryFile("w+") as errors,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True) as kafka,
+    ):
+        try:
+            if not (address := kafka.stdout.readline().strip()):
+                kafka.wait()
+                errors.seek(0)
+                give_up(errors.read().strip())
+            yield kafka, address
+        finally:
+            kafka.terminate()
 
 
 def unique_name(prefix="test"):
     return f"{prefix}-{uuid.uuid4().hex[:12]}"
 
 
-def eventually(condition):
+def eventually(condition, seconds=PATIENCE):
     """Call `condition` until it gives something true, and return that."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.02)

@@ -1,9 +1,11 @@
 """`streamforest run` as a process of its own."""
 
 import json
+import os
 import re
 import subprocess
 import sys
+from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -12,7 +14,7 @@ from tests.kafka_support import PATIENCE, eventually, unique_name
 
 
 class Service:
-    def __init__(self, folder, broker, topic, name=None, **settings):
+    def __init__(self, folder, broker, topic, name=None, module="streamforest", environment=None, **settings):
         self.name = name or unique_name()
         job = {
             "name": self.name,
@@ -21,10 +23,12 @@ class Service:
             "fields": ["f0", "f1", "f2", "f3"],
             "metrics": {"port": 0},
         }
-        job_file, self._log = folder / "job.yaml", folder / unique_name("log")
-        job_file.write_text(json.dumps(job | settings))
+        self.job_file, self._log = folder / unique_name("job"), folder / unique_name("log")
+        self.job_file.write_text(json.dumps(job | settings))
         with self._log.open("w") as log:
-            self.process = subprocess.Popen([sys.executable, "-m", "streamforest", "run", job_file], stderr=log)
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", module, "run", self.job_file], stderr=log, env=os.environ | (environment or {})
+            )
 
     def __enter__(self):
         return self
@@ -47,6 +51,13 @@ class Service:
         assert self.process.poll() is None
         with build_opener(ProxyHandler({})).open(f"http://{self.address}/metrics") as response:
             return response.read().decode()
+
+    def status(self, path):
+        try:
+            with build_opener(ProxyHandler({})).open(f"http://{self.address}/{path}") as response:
+                return response.status
+        except HTTPError as error:
+            return error.code
 
     def metric(self, name, **labels):
         """The sum of the series that have these labels, or None if there is none."""

@@ -24,7 +24,7 @@ def as_records(X, **columns):
     return [json.dumps(dict(zip(names, row, strict=True))).encode() for row in rows]
 
 
-def make_batch(values, first_offset=0, partition=0, timestamps=None, keys=None, n_partitions=1):
+def make_batch(values, first_offset=0, partition=0, timestamps=None, keys=None):
     count = len(values)
     return Batch(
         "in",
@@ -34,7 +34,6 @@ def make_batch(values, first_offset=0, partition=0, timestamps=None, keys=None, 
         Spans.of_optional(keys or [None] * count),
         Spans.of_optional(values),
         {partition: first_offset + count},
-        n_partitions,
     )
 
 

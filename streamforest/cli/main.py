@@ -1,17 +1,22 @@
 """The `streamforest` command. Each command imports what it needs when it runs, so that --help answers at once."""
 
-import logging
 import signal
+import sys
 from pathlib import Path
 from threading import Event
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamforest.cli.logs import log_json, log_lines
 from streamforest.cli.process import tune_process
 from streamforest.errors import JobError, StreamforestError
 
+if TYPE_CHECKING:
+    from streamforest.job import Job
+
+_NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -32,8 +37,7 @@ class _Commands(click.Group):
 def main() -> None:
     """Streaming anomaly detection and feature embedding for Kafka."""
     tune_process()
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("streamforest").setLevel(logging.INFO)
+    log_lines()
 
 
 @main.command()
@@ -89,6 +93,76 @@ def run(job: Path) -> None:
 
     settings = Job.from_file(job)
 
+    if not sys.stderr.isatty():
+        log_json(settings.name)
+
     from streamforest.runtime.service import serve
 
     serve(settings, stop)
+
+
+def _read_job(path: Path) -> "Job":
+    from streamforest.job import Job
+
+    return Job.from_file(path)
+
+
+@main.group()
+def models() -> None:
+    """See and choose the model that a job's replicas score with.
+
+    \b
+    Examples:
+      streamforest models list job.yaml
+      streamforest models pin job.yaml 5d1c09be77a2
+    """
+
+
+@models.command("list")
+@click.argument("job", type=_FILE)
+def list_(job: Path) -> None:
+    """The models that are kept, the newest first."""
+    from streamforest.cli.models import list_models
+
+    list_models(_read_job(job))
+
+
+@models.command()
+@click.argument("job", type=_FILE)
+@click.argument("model", required=False)
+@click.option("--output", "-o", type=_NEW_FILE, required=True)
+def pull(job: Path, model: str | None, output: Path) -> None:
+    """Write the MODEL with this id, or the current one, to a file."""
+    from streamforest.cli.models import pull_model
+
+    pull_model(_read_job(job), model, output)
+
+
+@models.command()
+@click.argument("job", type=_FILE)
+@click.argument("file", type=_FILE)
+@click.option("--pin", is_flag=True, help="Keep it in use. Otherwise the job replaces it as it learns.")
+def push(job: Path, file: Path, pin: bool) -> None:
+    """Make a model that was fitted offline the current one."""
+    from streamforest.cli.models import push_model
+
+    push_model(_read_job(job), file, pin=pin)
+
+
+@models.command()
+@click.argument("job", type=_FILE)
+@click.argument("model")
+def pin(job: Path, model: str) -> None:
+    """Roll back to the MODEL with this id, and stop rebuilding."""
+    from streamforest.cli.models import pin_model
+
+    pin_model(_read_job(job), model)
+
+
+@models.command()
+@click.argument("job", type=_FILE)
+def unpin(job: Path) -> None:
+    """Go back to the newest model, and to rebuilding."""
+    from streamforest.cli.models import pin_model
+
+    pin_model(_read_job(job), None)

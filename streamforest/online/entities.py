@@ -95,6 +95,9 @@ class Entities:
         self.evictions += count
         return np.argpartition(claims, count - 1)[:count]
 
+    def in_partition(self, partition: int) -> Slots:
+        return np.flatnonzero(self.used["is_used"] & (self.used["partition"] == partition))
+
     def remove(self, slots: Slots) -> None:
         self.states[slots] = self.moments[slots] = self.counts[slots] = 0
         for slot in slots.tolist():

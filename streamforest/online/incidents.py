@@ -53,18 +53,34 @@ class Event(msgspec.Struct, omit_defaults=True):
     cause: str | None = None
 
 
+def tell(incident: Incident, now: float, cause: str | None) -> Event:
+    """With a cause, that it has closed."""
+    same = {
+        name: getattr(incident, name) for name in ("id", "kind", "entity", "partition", "record", "score", "reasons")
+    }
+    time, started = (datetime.fromtimestamp(seconds, UTC) for seconds in (max(now, incident.opened), incident.started))
+    return Event(
+        event="close" if cause else "open",
+        time=time,
+        started=started,
+        backlog=not incident.is_live,
+        cause=cause,
+        **same,
+    )
+
+
 class Incidents:
     def __init__(self, job: Job, features: Features) -> None:
         self.open: dict[tuple[int, Kind], Incident] = {}  # By the entity's slot.
         self.opened: Counter[str] = Counter(anomaly=0, silent=0)
         self.wall: float | None = None  # Only a live job has one.
         self._job, self._entities, self._clocks = job, features.entities, features.clocks
-        self._events: list[Event] = []
+        self.events: list[Event] = []
         self._watches_silence = bool(job.entity and job.incidents.silence)
         self._rows_since_search = 0
 
     def take_events(self) -> list[Event]:
-        events, self._events = self._events, []
+        events, self.events = self.events, []
         return events
 
     def follow(self, step: Step, ids: list[str], scores: Floats, verdicts: Verdicts, explain: Explain) -> None:
@@ -92,22 +108,27 @@ class Incidents:
 
     def search_silence(self) -> None:
         self._rows_since_search, states, clocks = 0, self._entities.used, self._clocks.states
-        if not self._watches_silence:
-            return
-        find_silent(states, clocks, since := np.full(len(states), np.nan))
+        since = np.full(len(states), np.nan)
+        if self._watches_silence:
+            find_silent(states, clocks, since)
         for slot in np.flatnonzero(~np.isnan(since)).tolist():
             self._close(slot, "anomaly", float(since[slot]), "silent")
             self._open(slot, "silent", float(states[slot]["seen_at"]), float(since[slot]))
         span, nows = self._job.window.relearn_after or LONGEST_SECONDS, (clocks["now"] + clocks["idle"]).tolist()
         for (slot, kind), incident in list(self.open.items()):
-            if kind == "silent" and nows[incident.partition] >= incident.opened + span:
-                self._close(slot, kind, incident.opened + span, "expired")  # It has been retired, it seems.
+            end = span + (incident.opened if kind == "silent" else float(states[slot]["seen_at"]))
+            if nows[incident.partition] >= end:
+                self._close(slot, kind, end, "expired")  # It has been retired, it seems.
                 states[slot]["is_silent"] = states[slot]["intervals"] = 0
             elif kind == "silent":
                 incident.is_live |= self._is_present(nows[incident.partition])
 
+    def find_open(self, slots: Slots) -> list[tuple[int, Kind]]:
+        wanted = set(slots.tolist())
+        return [key for key in self.open if key[0] in wanted]
+
     def close_all(self, slots: Slots, cause: str) -> None:
-        for slot, kind in self.open.keys() & {(slot, kind) for slot in slots.tolist() for kind in self.opened}:
+        for slot, kind in self.find_open(slots):
             self._close(slot, kind, float(self._clocks.states[self.open[slot, kind].partition]["now"]), cause)
 
     def _update(self, step: Step, scores: Floats, explain: Explain, opened_at: dict[int, int]) -> None:
@@ -137,26 +158,13 @@ class Incidents:
         incident = Incident(name, kind, entity, partition, started, now, is_live=self._is_present(now), **details)
         self.open[slot, kind] = incident
         self.opened[kind] += 1
-        self._tell(incident, now, None)
+        self.events.append(tell(incident, now, None))
 
     def _close(self, slot: int, kind: Kind, now: float, cause: str) -> None:
         if incident := self.open.pop((slot, kind), None):
-            self._tell(incident, now, cause)
-            if cause == "silent":
+            self.events.append(tell(incident, now, cause))
+            if kind == "anomaly" and cause not in ("recovered", "new_normal"):
                 self._entities.states[slot]["patience"] = self._entities.states[slot]["evidence"] = 0
-
-    def _tell(self, incident: Incident, now: float, cause: str | None) -> None:
-        same = {
-            name: getattr(incident, name)
-            for name in ("id", "kind", "entity", "partition", "record", "score", "reasons")
-        }
-        time, started = (
-            datetime.fromtimestamp(seconds, UTC) for seconds in (max(now, incident.opened), incident.started)
-        )
-        event: Literal["open", "close"] = "close" if cause else "open"
-        self._events.append(
-            Event(event=event, time=time, started=started, backlog=not incident.is_live, cause=cause, **same)
-        )
 
     def _is_present(self, time: float) -> bool:
         return self.wall is None or self.wall - time <= self._job.incidents.max_delay

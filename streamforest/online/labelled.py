@@ -55,9 +55,12 @@ class LabelledWindow:
             if self._held > 2 * self.capacity or len(self._parts) > 1_024:
                 self._compact()
 
-    def replace(self, rows: Sample) -> None:
-        self._parts, self._class_cutoffs = [rows.take(slice(0)), rows], {}
-        self._compact()
+    def absorb(self, rows: Sample) -> None:
+        """Add those of another window's rows that are news here."""
+        own = self.rows
+        known = set(zip(own.hashes.tolist(), own.values[:, LABELLED_AT].tolist(), strict=True))
+        pairs = zip(rows.hashes.tolist(), rows.values[:, LABELLED_AT].tolist(), strict=True)
+        self.add(rows.take(np.flatnonzero([pair not in known for pair in pairs])), may_replace=True)
 
     def snapshot(self) -> Labelled:
         rows, self._fresh = self.rows, Counter()

@@ -64,7 +64,9 @@ class Learner:
         self.memory = Memory(job.window.size, n_columns, promotes=not (job.entity or job.seasons))
         self.texts = Texts()
         self.window = self.memory.window
+        self.may_build = True
         self._teacher = teacher
+        self._others_time = 0.0
         self._job, self._rebuilder = job, rebuilder
         self._rebuild: Future[Generation] | None = None
         self._started_at = 0.0
@@ -75,16 +77,33 @@ class Learner:
         """How many rows to score before learning from them: few while the model is young, or flags many."""
         if self.generation is None:
             return max(1, FIRST_MODEL_ROWS - self.window.size) if self.failures == 0 else FIRST_MODEL_ROWS
-        return min(int(self.window.admitted * _DUE_SHARE) + 1, self._longest_step, self.window.capacity // 4)
+        return min(
+            int(max(self.window.admitted, self.generation.n_rows) * _DUE_SHARE) + 1,
+            self._longest_step,
+            self.window.capacity // 4,
+        )
 
     def learn(self, rows: Sample, scores: Floats, verdicts: Verdicts) -> None:
         self.memory.add(rows, scores, verdicts)
         self._longest_step = _WARY_STEP if np.mean(scores >= FLAGGED) > _WARY_SHARE else _LONGEST_STEP
 
+    def absorb(self, rows: Sample, time: float) -> None:
+        """Take rows of another window, whose stream had reached `time`."""
+        self.window.add(rows.take(~np.isin(rows.hashes, self.window.rows.hashes)))
+        self._others_time = max(self._others_time, time)
+
+    def adopt(self, generation: Generation) -> None:
+        """Use a model that was built elsewhere."""
+        generation.prepare()
+        self.swaps += self.generation is None or self.generation.id != generation.id
+        self.generation, self._rebuild, self._model_rows = generation, None, generation.n_rows
+        self.window.fresh = 0
+
     def refresh(self, time: float, *, is_timed: bool) -> None:
         """Swap in a finished rebuild, and start one that is due. `time` is the stream's, or else a count."""
         self._finish()
-        if self._rebuild is None and self._is_due(time if is_timed else None):
+        time = max(time, self._others_time)
+        if self._rebuild is None and self.may_build and self._is_due(time if is_timed else None):
             self._started_at, self._rebuild_rows = time, self.window.size
             material, recent = self._gather(time)
             self._rebuild = self._rebuilder.start(partial(build_checked, self._job, material, recent))
@@ -93,6 +112,8 @@ class Learner:
     def _is_due(self, time: float | None) -> bool:
         if self.generation is None:
             return self.window.fresh >= FIRST_MODEL_ROWS
+        if self.window.size < 0.9 * min(self.generation.n_rows, self.window.capacity):
+            return False  # The model in use has seen more.
         if self.window.size == self.window.capacity == self._rebuild_rows and not self._rebuilder.is_rested():
             return False
         changed = self.window.fresh / self.window.size

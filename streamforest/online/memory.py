@@ -41,7 +41,7 @@ class Memory:
         return self.window.snapshot(), self._recent[: self._n_recent].copy()
 
     def _settle(self, verdicts: Verdicts, ended: Floats) -> None:
-        settled, episodes = self.quarantine.remove(ended).split_column()
+        settled, episodes = self.quarantine.remove(np.isin(self.quarantine.rows.values[:, -1], ended)).split_column()
         self.window.add(settled.take(np.isin(episodes, verdicts.of_kind(BRIEF))))
         promoted = settled.take(np.isin(episodes, verdicts.of_kind(NEW_NORMAL)))
         if promoted.size and self._promotes:

@@ -59,6 +59,7 @@ class Processor:
         self.incidents = Incidents(job, self.features)
         self.persistence = make_persistence()
         self.new_normals = 0
+        self.n_partitions = 1
         self._decoder, self._judge = Decoder(job), Judge(job, self.learner.texts, self.features.baselined)
         self._model_seconds = 0.0
 
@@ -77,9 +78,7 @@ class Processor:
             size = min(self.learner.step_size(), entities.capacity // 8)
             part = slice(done, done := min(done + size, len(rows)))
             names, labels, keys = (each and each[part] for each in (columns.entities, columns.labels, columns.keys))
-            if names and len(evicted := entities.choose_evicted(len(names))):
-                self.incidents.close_all(evicted, "evicted")
-                entities.remove(evicted)
+            self.make_room(len(names or ()))
             step = self.features.compute(
                 names, partitions[part], offsets[part], times[part], columns.numbers[part], now
             )
@@ -96,6 +95,22 @@ class Processor:
         return Outcome(
             encoded, columns.dead_letters + bad_labels, events, rows, scores, tombstones, self._model_seconds
         )
+
+    def make_room(self, n_entities: int) -> None:
+        if len(evicted := self.features.entities.choose_evicted(n_entities)):
+            self.incidents.close_all(evicted, "evicted")
+            self.features.entities.remove(evicted)
+
+    def note_partitions(self, count: int) -> None:
+        if count != self.n_partitions:
+            self.n_partitions = count
+            self.forget_rhythms(np.flatnonzero(self.features.entities.used["is_used"]))
+
+    def forget_rhythms(self, slots: NDArray[np.intp]) -> None:
+        """Partitions have been added, so these entities may now report to another replica."""
+        if self.job.entity:
+            self.incidents.close_all(slots, "reset")
+            self.features.entities.states["intervals"][slots] = self.features.entities.states["is_silent"][slots] = 0
 
     def _take_step(
         self, step: Step, ids: list[str], labels: list[Any] | None, keys: list[Any] | None
@@ -134,7 +149,7 @@ class Processor:
 
     def _needs_keys(self, batch: Batch) -> bool:
         """A stray record without a key is a dead letter, but a topic of them is refused."""
-        if not self.job.entity or batch.n_partitions == 1:
+        if not self.job.entity or self.n_partitions == 1:
             return False
         if not len(self.features.entities) and 2 * np.count_nonzero(batch.keys.lengths == NULL) > len(batch):
             raise InputError(

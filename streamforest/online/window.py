@@ -57,6 +57,9 @@ class Sample(NamedTuple):
     def take(self, rows: NDArray[Any] | slice) -> "Sample":
         return Sample(self.values[rows], self.hashes[rows], self.priorities[rows], self.partitions[rows])
 
+    def of_partition(self, partition: int) -> "Sample":
+        return self.take(self.partitions == partition)
+
     def with_column(self, column: NDArray[np.float64]) -> "Sample":
         return self._replace(values=np.column_stack([self.values, column]))
 
@@ -77,6 +80,11 @@ class Window:
     def size(self) -> int:
         return min(self._held, self.capacity)
 
+    @property
+    def rows(self) -> Sample:
+        self._compact()
+        return self._parts[0]
+
     def add(self, rows: Sample) -> None:
         entering = np.flatnonzero(rows.priorities < self.cutoff)
         if len(entering):
@@ -88,19 +96,16 @@ class Window:
                 self._compact()
 
     def snapshot(self) -> Sample:
-        self._compact()
         self.fresh = 0
-        return self._parts[0]
+        return self.rows
 
     def population(self, half_lives: float) -> float:
         """How many records the rows stand for at this time, each counted by its weight."""
         return self.size * math.exp(min(max(0, -self.cutoff - half_lives * math.log(2)), 30))
 
-    def remove(self, marks: NDArray[np.float64]) -> Sample:
-        """Take out the rows that have one of `marks` in their last column."""
-        self._compact()
-        rows = self._parts[0]
-        is_marked = np.isin(rows.values[:, -1], marks)
+    def remove(self, is_marked: NDArray[np.bool_]) -> Sample:
+        """Take out some of `rows`."""
+        rows = self.rows
         if is_marked.any():
             self._parts, self._held, self.cutoff = [rows.take(~is_marked)], int((~is_marked).sum()), math.inf
         return rows.take(is_marked)

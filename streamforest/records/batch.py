@@ -1,8 +1,8 @@
 """Records as columns: what sources give and sinks take."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,8 +51,8 @@ class Batch:
     keys: Spans
     values: Spans
     positions: Mapping[int, int]  # The offset to commit for each partition; it can advance without any record.
-    n_partitions: int = 1  # Of the whole topic.
     labels: "Batch | None" = None  # Late labels that have come meanwhile.
+    schemas: Mapping[int, Any] = field(default_factory=dict)  # For Avro, by id.
     idle: Collection[int] = ()  # Partitions that the broker has just confirmed to hold nothing more.
 
     def __len__(self) -> int:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.job import Job
+from streamforest.records.avro import read_record, require_avro
 from streamforest.records.batch import NULL, Batch, DeadLetter, Spans
 from streamforest.records.layout import Layout
 from streamforest.records.schema import Level, is_absent
 from streamforest.records.values import MAX_TEXT_LENGTH, Floats, read_categories, read_names, read_times, read_vectors
 
 MAX_KEY_BYTES = 128 * 1024  # A result repeats its record's key, and must fit in a Kafka message.
+_FORMAT_NAMES = {"json": "JSON", "msgpack": "MessagePack", "avro": "Avro"}
 _NUMBERS_PER_CHUNK = 4_096  # Few enough Python floats to stay in the processor's cache.
 
 
@@ -51,11 +53,18 @@ class Decoder:
         self._level = Level.of(numbers, self._texts, len(self._vectors))
         self._is_json = job.input.format == "json"
         decoder = msgspec.json.Decoder if self._is_json else msgspec.msgpack.Decoder
-        self._decode = decoder(self._level.struct, strict=False).decode
+        self._decode: Callable[[bytes], Any] = decoder(self._level.struct, strict=False).decode
+        self._schemas: Mapping[int, Any] = {}
+        if job.input.format == "avro":
+            require_avro()
+            self._decode = lambda record: msgspec.convert(
+                read_record(record, self._schemas), self._level.struct, strict=False
+            )
 
     def decode(self, batch: Batch, *, needs_keys: bool = False) -> Columns:
         rows = np.flatnonzero(batch.values.lengths != NULL)
         reasons: dict[int, str] = {}
+        self._schemas = batch.schemas
         numbers, texts = self._read(batch.values.take(rows), reasons)
         category_texts = self._fill_columns(numbers, texts, reasons)
         labels, times = texts.get(self._label_field), texts.get(self._job.time)
@@ -163,7 +172,7 @@ class Decoder:
         if isinstance(error, RecursionError):
             return "the record is nested too deeply"
         if not isinstance(error, msgspec.ValidationError):
-            return f"not valid {'JSON' if self._is_json else 'MessagePack'}: {error}"
+            return f"not valid {_FORMAT_NAMES[self._job.input.format]}: {error}"
         problem, _, place = str(error).partition(" - at ")
         problem = re.sub(r"Expected `[^`]*float \| null`", "expected a number", problem).replace("`", "")
         path = place.rpartition("$")[2].strip(".`")

@@ -29,6 +29,7 @@ def run_loop(source: Source, processor: Processor, sink: Sink, observe: Observer
         unacknowledged.commit_acknowledged(timeout=0)
         while unacknowledged.is_full() and not stop.is_set():
             unacknowledged.commit_acknowledged(timeout=0.1)
+            source.commit({}, wait=False)  # Waiting for the sink is not being stuck.
     unacknowledged.drain()
 
 

@@ -1,21 +1,21 @@
 """What a running job tells Prometheus. Values are gathered a batch at a time, and formatted only when scraped."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from threading import Lock
 
 import numpy as np
 from numpy.typing import NDArray
-from prometheus_client import CollectorRegistry, Metric, ProcessCollector, start_http_server
+from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from streamforest.errors import JobError
 from streamforest.online.processor import Outcome, Processor
 from streamforest.online.quality import MEASURES
 from streamforest.records.batch import Batch
 from streamforest.runtime.gauges import IncidentGauges
+from streamforest.runtime.replica import Replica
 from streamforest.runtime.tally import Tally
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 60, 600, 3_600, 86_400)
@@ -41,10 +41,11 @@ class _Histogram:
         return family
 
 
-class Metrics:
+class Metrics(Collector):
     def __init__(self, processor: Processor) -> None:
         self._processor = processor
         self._job = job = processor.job
+        self.replica: Replica | None = None
         self._lock = Lock()
         self._tally = Tally(job.threshold)
         self._scores, self._delays, self._rebuilds = _Histogram(_SCORES), _Histogram(_SECONDS), _Histogram(_SECONDS)
@@ -52,23 +53,6 @@ class Metrics:
         self._progress: dict[int, float] = {}
         self._incidents = IncidentGauges(job)
         self._swaps, self._model_time = 0, 0.0
-
-    @contextmanager
-    def serve(self) -> Iterator[int]:
-        """Serve /metrics, giving the port."""
-        registry, address = CollectorRegistry(), self._job.metrics
-        registry.register(self)
-        ProcessCollector(registry=registry)
-        try:
-            server, _ = start_http_server(address.port, address.host, registry)
-        except OSError as error:
-            place = f"{address.host}:{address.port}"
-            raise JobError(f"cannot serve metrics on {place}: {error.strerror}; see `metrics` in the job") from None
-        with server:
-            try:
-                yield server.server_port
-            finally:
-                server.shutdown()
 
     def record_batch(self, batch: Batch, outcome: Outcome, lag: Mapping[int, int | None]) -> None:
         now, swaps = time.time(), self._processor.learner.swaps
@@ -116,6 +100,7 @@ class Metrics:
                 self._family("rebuild_failures_total", "Rebuilds that gave no model.", learner.failures),
                 self._family("rebuild_rejections_total", "Models that flagged normal records.", learner.rejections),
                 self._rebuilds.family("rebuild_duration_seconds", "How long rebuilds took.", name),
+                *self._describe_replica(),
                 *self._describe_labels(),
                 self._family("entities", "Entities remembered.", len(entities) if self._job.entity else 0),
                 self._family("entity_evictions_total", "Entities forgotten for lack of room.", entities.evictions),
@@ -125,6 +110,30 @@ class Metrics:
                 self._family("incident_overflow", "Open incidents that have no series.", self._incidents.overflow),
                 *self._incidents.collect(),
             ]
+
+    def _describe_replica(self) -> list[Metric]:
+        replica = self.replica
+        return [
+            self._family(
+                "checkpoint_timestamp_seconds",
+                "When state was last committed.",
+                replica.checkpoints.committed_at if replica else 0,
+            ),
+            self._family(
+                "lost_records_total",
+                "Offsets deleted before they were read.",
+                replica.source.offsets.lost if replica else 0,
+            ),
+            self._family(
+                "checkpoint_seconds_total",
+                "CPU time spent on checkpoints.",
+                replica.checkpoints.cpu_seconds if replica else 0,
+            ),
+            self._family("trainer", "1 on the replica that trains.", bool(replica and replica.sharing.epoch)),
+            self._family(
+                "model_pinned", "1 while a pinned model is in use.", bool(replica and replica.sharing.is_pinned)
+            ),
+        ]
 
     def _describe_labels(self) -> list[Metric]:
         teacher, model = self._processor.teacher, self._processor.learner.generation

@@ -6,7 +6,7 @@ from typing import IO
 from msgspec.structs import replace
 
 from streamforest.errors import InputError, JobError
-from streamforest.job import Job
+from streamforest.job import Input, Job
 from streamforest.online.processor import Processor
 from streamforest.runtime.files import LineSink, LineSource
 from streamforest.runtime.loop import Observer, run_loop
@@ -16,7 +16,7 @@ def replay(
     job: Job, records: IO[bytes], results: IO[bytes] | None, observe: Observer, labels: IO[bytes] | None = None
 ) -> Processor:
     """Score JSON Lines into JSON Lines, whatever the formats of the job's topics. Rebuilds run inline."""
-    job = replace(job, input=replace(job.input, format="json"), output=replace(job.output, format="json"))
+    job = replace(job, input=Input(job.input.topic), output=replace(job.output, format="json"))
     processor = Processor(job)
     if labels:
         if not (processor.teacher and job.labels and job.labels.topic):

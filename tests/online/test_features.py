@@ -139,9 +139,10 @@ def test_entities_stay_within_their_memory_and_the_active_ones_are_kept():
 
 def test_unkeyed_input_is_refused_and_a_stray_record_is_a_dead_letter():
     fleet = Fleet()
+    fleet.processor.note_partitions(2)
     with pytest.raises(InputError, match=r"no key.*key the topic"):
-        fleet.processor.process_batch(make_batch(fleet.records(1), n_partitions=2))
-    outcome = fleet.processor.process_batch(make_batch(fleet.records(1), keys=[None] + [b"key"] * 19, n_partitions=2))
+        fleet.processor.process_batch(make_batch(fleet.records(1)))
+    outcome = fleet.processor.process_batch(make_batch(fleet.records(1), keys=[None] + [b"key"] * 19))
     assert [letter.offset for letter in outcome.dead_letters] == [0]
 
 

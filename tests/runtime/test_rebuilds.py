@@ -6,7 +6,8 @@ SCRIPT = """
 import sys
 import numpy as np
 from numba.core.dispatcher import Dispatcher
-from streamforest.runtime.rebuilds import RebuildThread, rehearse
+from streamforest.runtime.rebuilds import RebuildThread
+from streamforest.runtime.rehearsal import rehearse
 from tests.streams import Stream, as_records, make_job, normal_rows
 
 job = make_job(5, labels={"field": "y"}, output={"embedding": True})

@@ -5,7 +5,6 @@ import msgpack
 import numpy as np
 import pytest
 
-from streamforest.runtime.kafka.connection import connect
 from tests.kafka_support import (
     PATIENCE,
     committed_offsets,
@@ -17,8 +16,9 @@ from tests.kafka_support import (
     read_all,
     unique_name,
 )
+from tests.runtime.kafka.support import open_job
 from tests.service import Service
-from tests.streams import as_records, make_job, normal_rows, strict_json
+from tests.streams import as_records, normal_rows, strict_json
 
 
 def origin(message):
@@ -139,10 +139,7 @@ def test_unkeyed_records_of_entities_end_the_job_with_nothing_committed(broker, 
 
 def test_only_partitions_that_the_broker_confirms_to_be_empty_are_idle(broker):
     topic = create_topic(broker, partitions=2)
-    with connect(make_job(name=topic, entity="host", kafka={"bootstrap_servers": broker}, input={"topic": topic})) as (
-        source,
-        _,
-    ):
+    with open_job(broker, topic) as (source, _):
         assert sorted(eventually(lambda: source.poll().idle)) == [0, 1]
 
         def idle_while_one_is_busy():

@@ -104,6 +104,10 @@ class BulkReceiver:
         """As last heard, without asking."""
         return len(self._manager.cluster.partitions_for_topic(topic) or ())
 
+    def read_commits(self, partitions: list[TopicPartition], timeout_ms: int) -> Any:
+        """In one request, where `committed` makes one for each."""
+        return self._consumer._coordinator.fetch_committed_offsets(partitions, timeout_ms)
+
     def insist_on_joining(self) -> None:
         """A join that a change of metadata began is otherwise never finished if one poll ends before it does."""
         self._consumer._coordinator.request_rejoin()

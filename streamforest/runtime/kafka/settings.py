@@ -8,6 +8,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 
 from streamforest.errors import JobError
 from streamforest.runtime.kafka.compression import CODECS
+from streamforest.runtime.secret_values import reveal
 
 _KNOWN: dict[str, Any] = KafkaAdminClient.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
 
@@ -15,6 +16,8 @@ _DEFAULTS: dict[str, Any] = {
     "client_id": "streamforest",
     "auto_offset_reset": "earliest",
     "bootstrap_timeout_ms": 8_000,
+    "metadata_max_age_ms": 20_000,  # Added partitions must be noticed before their entities seem silent.
+    "session_timeout_ms": 15_000,
     "reconnect_backoff_max_ms": 1_000,
     "max_partition_fetch_bytes": 4 << 20,
     "max_request_size": 8 << 20,
@@ -53,7 +56,7 @@ _REFUSED = {
 # kafka-python takes a misspelling of these for a choice: an unknown protocol, for one, means no encryption.
 _CHOICES = {
     "compression_type": [name for name in CODECS if name],
-    "auto_offset_reset": ["earliest", "latest", "none"],
+    "auto_offset_reset": ["earliest", "latest"],
     "security_protocol": ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"],
 }
 _TEXT = {"sasl_plain_username", "sasl_plain_password", "ssl_password", "client_id", "group_instance_id"}
@@ -63,7 +66,7 @@ class Settings:
     """Raises JobError, which never quotes a value, for any setting that is unknown, malformed or unsafe."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
-        given = {name: value for name, value in given.items() if value is not None}
+        given = {name: reveal(value, f"kafka.{name}") for name, value in given.items() if value is not None}
         for name, value in given.items():
             if problem := _name_problem(name, value) or _value_problem(name, value):
                 raise JobError(f"kafka.{name} {problem}")
@@ -72,6 +75,7 @@ class Settings:
         self._all: dict[str, Any] = _DEFAULTS | given | {name: value for name, (value, _) in _FIXED.items()}
         # Batches arrive at the producer compressed, so it need not look for codec packages of its own.
         self.codec = CODECS[self._all.pop("compression_type", None)]
+        self.offset_reset: str = self._all["auto_offset_reset"]
         self.max_request_size: int = self._all["max_request_size"]
         servers = self._all["bootstrap_servers"]
         self.servers: str = servers if isinstance(servers, str) else ",".join(servers)

@@ -62,31 +62,48 @@ class KafkaSink:
         self._sender, self._input_partitions, self._codec = sender, input_partitions, codec
         (self._output, self._dead, self._incidents), self._format = topics, format
 
-    def send(self, results: Results, dead_letters: Sequence[DeadLetter], events: Sequence[Event] = ()) -> KafkaReceipt:
+    def send(self, results: Results, dead_letters: Sequence[DeadLetter]) -> KafkaReceipt:
         batches: list[tuple[TopicPartition, RecordBatch]] = []
         if len(results.partitions):
             batches += self._batches(self._output, results.partitions, Records.of(results.keys, results.values))
         if dead_letters:
             origins = np.array([letter.partition for letter in dead_letters], np.int32)
             batches += self._batches(self._dead, origins, _dead_records(dead_letters, _batch_limit(self._dead)))
-        if events:
-            keys = Spans.of([event.id.encode() for event in events])
-            records = Records.of(keys, encode_results(msgspec.to_builtins(events), self._format))
-            batches += self._batches(self._incidents, np.array([each.partition for each in events], np.int32), records)
+        return self._enqueue(batches)
+
+    def publish(self, events: Sequence[Event]) -> KafkaReceipt:
+        values = encode_results(msgspec.to_builtins(events), self._format)
+        records = Records.of(Spans.of([event.id.encode() for event in events]), values)
+        return self._enqueue(
+            list(self._batches(self._incidents, np.array([each.partition for each in events], np.int32), records))
+        )
+
+    def write(
+        self, topic: Topic, partition: int, keys: Sequence[bytes], values: Sequence[bytes | None]
+    ) -> KafkaReceipt:
+        records = Records.of(Spans.of(keys), Spans.of_optional(values))
+        return self._enqueue(list(self._fill(topic, partition, records, np.arange(len(keys)))))
+
+    def _enqueue(self, batches: list[tuple[TopicPartition, RecordBatch]]) -> KafkaReceipt:
         return KafkaReceipt([destination.topic for destination, _ in batches], self._sender.enqueue(batches))
 
     def _batches(
         self, topic: Topic, origins: NDArray[np.int32], records: Records
     ) -> Iterator[tuple[TopicPartition, RecordBatch]]:
-        now = time.time_ns() // 1_000_000  # An input's own time could lie outside the bounds that the topic accepts.
         for partition, rows in rows_by_partition(origins, records.keys, self._input_partitions, topic.partitions):
-            for batch in write_batches(records, rows, _batch_limit(topic), self._codec, now):
-                if len(batch.data) > topic.max_message_bytes:
-                    raise BrokerError(
-                        f"could not write to the topic {topic.name}: a record needs {len(batch.data)} bytes, "
-                        f"and max.message.bytes or max_request_size allows {topic.max_message_bytes}"
-                    )
-                yield TopicPartition(topic.name, partition), batch
+            yield from self._fill(topic, partition, records, rows)
+
+    def _fill(
+        self, topic: Topic, partition: int, records: Records, rows: NDArray[np.intp]
+    ) -> Iterator[tuple[TopicPartition, RecordBatch]]:
+        now = time.time_ns() // 1_000_000  # An input's own time could lie outside the bounds that the topic accepts.
+        for batch in write_batches(records, rows, _batch_limit(topic), self._codec, now):
+            if len(batch.data) > topic.max_message_bytes:
+                raise BrokerError(
+                    f"could not write to the topic {topic.name}: a record needs {len(batch.data)} bytes, "
+                    f"and max.message.bytes or max_request_size allows {topic.max_message_bytes}"
+                )
+            yield TopicPartition(topic.name, partition), batch
 
 
 def _batch_limit(topic: Topic) -> int:

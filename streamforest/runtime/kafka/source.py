@@ -5,98 +5,125 @@ import math
 import time
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import Future
 from dataclasses import replace
+from typing import NamedTuple
 
-from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition
+from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError
 
-from streamforest.errors import BrokerError, InputError
+from streamforest.errors import InputError
 from streamforest.records.batch import Batch
-from streamforest.runtime.kafka.failures import trying_to
-from streamforest.runtime.kafka.offsets import PASSING_ERRORS, Offsets
+from streamforest.runtime.kafka.failures import broker_error, trying_to
+from streamforest.runtime.kafka.offsets import PASSING_ERRORS, Offsets, Progress
 from streamforest.runtime.kafka.reader import PIECE_BYTES, PIECE_RECORDS, Piece, join_pieces
 from streamforest.runtime.kafka.seams import BulkReceiver
-from streamforest.runtime.kafka.tail import Tail
 from streamforest.runtime.kafka.topics import Topic
 
 IDLE_SECONDS = 0.1
-COMMIT_SECONDS = 0.5
-COMMIT_TIMEOUT_SECONDS = 10
+_HURRIED_SECONDS = 0.01
+_PATIENCE_MS = 5_000
 # The client throws away a join that finishes between two polls, so polls are long while the group rebalances.
 _JOIN_SECONDS = 1.0
 # The client answers a rebalance only when polled, so it is polled this often even while a backlog needs no fetch.
 _CHECK_IN_SECONDS = 1.0
-_COMMIT_RETRY_SECONDS = 0.01
 _IDLENESS_SECONDS, _IDLENESS_TIMEOUT_MS = 3, 300
 
 _log = logging.getLogger(__name__)
 
 
+class Commit(NamedTuple):
+    offset: int
+    metadata: str
+
+
 class KafkaSource(ConsumerRebalanceListener):  # type: ignore[misc]
-    """For one thread only, except that any may call `lag`."""
+    """After each rebalance it gives no records until its user has said where to start, and set `is_settled`."""
 
-    is_live = True
-
-    def __init__(self, consumer: KafkaConsumer, topic: Topic, labels: Tail | None, *, watches_idleness: bool) -> None:
+    def __init__(self, consumer: KafkaConsumer, topic: Topic, offset_reset: str, *, watches_idleness: bool) -> None:
+        self.offsets = Offsets()
+        self.is_rebalancing, self.is_settled = True, False
         self._consumer, self._topic, self._n_partitions = consumer, topic.name, topic.partitions
-        self.labels = labels
+        self._offset_reset = offset_reset
         self._idleness_due = time.monotonic() if watches_idleness else math.inf
         self._busy: set[int] = set()  # Since idleness was last checked.
         self._receiver = BulkReceiver(consumer)
-        self._offsets = Offsets(consumer, topic.name)
         self._backlog: deque[tuple[int, Iterator[Piece]]] = deque()  # Fetched, and not yet handed out.
         self._damage: InputError | None = None
-        self._rebalancing = True
         self._last_poll_time = time.monotonic()
         consumer.subscribe([topic.name], listener=self)
 
-    def poll(self) -> Batch:
-        with trying_to(f"read the topic {self._topic}"):
-            self._commit_if_due(COMMIT_SECONDS)
-            if not self._backlog and not self._damage:
-                self._poll_client(IDLE_SECONDS)
-            elif self._rebalancing or time.monotonic() > self._last_poll_time + _CHECK_IN_SECONDS:
-                self._check_in(0)
-        pieces = [] if self._rebalancing else self._take_pieces()
+    def poll(self, *, is_hurried: bool = False) -> Batch:
+        if self.is_settled and not self._backlog and not self._damage:
+            self._poll_client(_HURRIED_SECONDS if is_hurried else IDLE_SECONDS)
+        elif not self.is_settled or time.monotonic() > self._last_poll_time + _CHECK_IN_SECONDS:
+            self.check_in(0)
+        pieces = self._take_pieces() if self.is_settled else []
         if self._damage and not pieces:
             raise self._damage
         batch = join_pieces(self._topic, pieces)
         self._busy.update(batch.positions)
-        labels = self.labels.poll() if self.labels and not self._rebalancing else None
-        return replace(batch, n_partitions=self._n_partitions, labels=labels, idle=self._find_idle())
+        return replace(batch, idle=self._find_idle())
 
-    def commit(self, positions: Mapping[int, int], *, wait: bool) -> None:
-        """Partitions that have gone to another member are left out: that member repeats their last records."""
-        self._offsets.finish(positions)
-        deadline = time.monotonic() + COMMIT_TIMEOUT_SECONDS
+    def count_partitions(self) -> int:
+        return max(self._n_partitions, self._receiver.count_partitions(self._topic))
+
+    def read_commits(self) -> dict[int, Commit | None]:
+        """For each partition held."""
+        with trying_to("read the group's offsets"):
+            found = self._receiver.read_commits(self._name(self.offsets.held), _PATIENCE_MS)
+        commits = {each.partition: Commit(at.offset, at.metadata or "") for each, at in found.items()}
+        return {number: commits.get(number) for number in self.offsets.held}
+
+    def find_bounds(self, partitions: Collection[int]) -> tuple[dict[int, int], dict[int, int]]:
+        """Where each would start without a commit, and where it ends."""
+        if not partitions:
+            return {}, {}
+        with trying_to(f"look up the offsets of {self._topic}"):
+            asks = self._consumer.beginning_offsets, self._consumer.end_offsets
+            starts, ends = (
+                {each.partition: at for each, at in ask(self._name(partitions), _PATIENCE_MS).items()} for ask in asks
+            )
+        return ends if self._offset_reset == "latest" else starts, ends
+
+    def start_at(self, partition: int, offset: int, end: int) -> None:
+        self._backlog = deque(entry for entry in self._backlog if entry[0] != partition)
+        self._consumer.seek(TopicPartition(self._topic, partition), offset)
+        self.offsets.held[partition] = Progress(end, offset, offset, offset)
+
+    def send_commit(self, commits: Mapping[int, Commit]) -> Future[bool]:
+        """Gives whether it is known to have been accepted, once a later poll has heard."""
+        accepted: Future[bool] = Future()
+
+        def hear(_: object, answer: object) -> None:
+            if isinstance(answer, Exception) and not isinstance(answer, PASSING_ERRORS):
+                accepted.set_exception(broker_error("commit offsets", answer))
+            else:
+                accepted.set_result(not isinstance(answer, Exception))
+
+        offsets = {
+            TopicPartition(self._topic, number): OffsetAndMetadata(*commit) for number, commit in commits.items()
+        }
         with trying_to("commit offsets"):
-            self._commit_if_due(0 if wait else COMMIT_SECONDS)
-            while wait and not self._offsets.all_committed():
-                if time.monotonic() > deadline:
-                    raise BrokerError(f"could not commit offsets within {COMMIT_TIMEOUT_SECONDS} s")
-                self._check_in(_COMMIT_RETRY_SECONDS)
-                self._commit_if_due(_COMMIT_RETRY_SECONDS)
-
-    def lag(self) -> Mapping[int, int | None]:
-        return self._offsets.lag()
+            self._consumer.commit_async(offsets, hear)
+        return accepted
 
     def on_partitions_revoked(self, _revoked: Collection[TopicPartition]) -> None:
-        """Every rebalance starts by revoking all partitions. A commit still goes out ahead of the request to rejoin."""
-        self._offsets.commit()
-        self._rebalancing = True
+        """Every rebalance starts by revoking all partitions."""
+        self.is_rebalancing, self.is_settled = True, False
         self._receiver.insist_on_joining()
 
     def on_partitions_lost(self, _lost: Collection[TopicPartition]) -> None:
         self._hold(())
-        self._rebalancing = True
+        self.is_rebalancing, self.is_settled = True, False
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         self._hold({each.partition for each in assigned})
-        self._rebalancing = False
+        self.is_rebalancing = self.is_settled = False
 
     def _find_idle(self) -> list[int]:
         """No record arriving is not proof of an empty partition, since the broker may be away. So it is asked."""
-        if time.monotonic() < self._idleness_due or self._rebalancing or self._backlog:
+        if time.monotonic() < self._idleness_due or not self.is_settled or self._backlog:
             return []
         quiet = [each for each in self._consumer.assignment() if each.partition not in self._busy]
         self._idleness_due, self._busy = time.monotonic() + _IDLENESS_SECONDS, set()
@@ -111,14 +138,13 @@ class KafkaSource(ConsumerRebalanceListener):  # type: ignore[misc]
             return []
 
     def _hold(self, partitions: Collection[int]) -> None:
-        self._offsets.hold(partitions)
+        self.offsets.hold(partitions)
         self._backlog = deque(entry for entry in self._backlog if entry[0] in partitions)
 
-    def _commit_if_due(self, interval: float) -> None:
-        if not self._rebalancing:
-            self._offsets.commit_if_due(interval)
+    def _name(self, partitions: Collection[int]) -> list[TopicPartition]:
+        return [TopicPartition(self._topic, partition) for partition in partitions]
 
-    def _check_in(self, seconds: float) -> None:
+    def check_in(self, seconds: float) -> None:
         """Let the client attend to the group and to answered commits, without fetching more."""
         paused = self._consumer.assignment() - self._consumer.paused()
         self._consumer.pause(*paused)
@@ -129,13 +155,15 @@ class KafkaSource(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def _poll_client(self, seconds: float) -> None:
         try:
-            if not self._rebalancing:
+            if not self.is_rebalancing:
                 self._fetch(seconds)
-            if self._rebalancing:
+            if self.is_rebalancing:
                 self._fetch(_JOIN_SECONDS)
         except PASSING_ERRORS as error:
             _log.info("Polling %s failed with %s, and will be tried again", self._topic, type(error).__name__)
             time.sleep(IDLE_SECONDS)
+        except KafkaError as error:
+            raise broker_error(f"read the topic {self._topic}", error) from None
         except InputError as error:
             self._damage = error
         self._last_poll_time = time.monotonic()
@@ -145,7 +173,7 @@ class KafkaSource(ConsumerRebalanceListener):  # type: ignore[misc]
         for topic_partition, fetches in self._consumer.poll(1000 * seconds).items():
             end = self._consumer.highwater(topic_partition) or 0
             for fetch in fetches:
-                if self._offsets.note_fetch(fetch, end) or fetch.damaged:
+                if self.offsets.note_fetch(fetch, end) or (fetch.damaged and self.is_settled):
                     self._backlog.append((fetch.partition, fetch.pieces()))
                 behind |= fetch.next_offset < end
         if behind:

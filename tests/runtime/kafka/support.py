@@ -1,12 +1,13 @@
 """What the tests of the source and the sink share."""
 
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
 from streamforest.records.batch import Results, Spans
 from streamforest.runtime.kafka.connection import connect
-from tests.kafka_support import PATIENCE, eventually
+from tests.kafka_support import eventually
 from tests.streams import make_job
 
 NO_RESULTS = Results(np.empty(0, np.int32), Spans.of([]), Spans.of([]))
@@ -29,36 +30,34 @@ def rows_of_messages(messages):
     return [Row(each.partition(), each.offset(), each.timestamp()[1], each.key(), each.value()) for each in messages]
 
 
+@contextmanager
 def open_job(broker, topic, **settings):
-    """The group has the input topic's name."""
-    return connect(make_job(name=topic, kafka={"bootstrap_servers": broker, **settings}, input={"topic": topic}))
+    """Gives the source and the sink. The group has the input topic's name."""
+    with connect(
+        make_job(name=topic, entity="host", kafka={"bootstrap_servers": broker, **settings}, input={"topic": topic})
+    ) as cluster:
+        source = cluster.open_source()
+        eventually(lambda: source.poll() is not None and not source.is_rebalancing)
+        starts, ends = source.find_bounds(source.offsets.held)
+        for partition, start in starts.items():
+            source.start_at(partition, start, ends[partition])
+        source.is_settled = True
+        yield source, cluster.sink
 
 
 def results_of(partitions, keys, values):
     return Results(np.array(partitions, np.int32), Spans.of_optional(keys), Spans.of_optional(values))
 
 
-def echo(source, sink):
-    """Pass one batch through, as the service does."""
-    batch = source.poll()
-    assert sink.send(Results(batch.partitions, batch.keys, batch.values), []).acknowledged(PATIENCE)
-    source.commit(batch.positions, wait=False)
-    return batch
-
-
-def caught_up(source):
-    return set(source.lag().values()) == {0}
-
-
 def drain(source):
-    """Read and commit until there is no lag. Returns the rows by partition and offset."""
+    """Read until there is no lag. Returns the rows by partition and offset."""
     rows = []
 
     def step():
         batch = source.poll()
         rows.extend(rows_of(batch))
-        source.commit(batch.positions, wait=True)
-        return caught_up(source)
+        source.offsets.note_commit(batch.positions)
+        return set(source.offsets.lag().values()) == {0}
 
     eventually(step)
     return sorted(rows, key=lambda row: row.partition)

@@ -1,8 +1,15 @@
 import subprocess
 import sys
 
-from tests.conftest import KAFKA_SCRIPT
-from tests.kafka_support import committed_offsets, create_topic, end_offsets, produce, read_all, unique_name
+from tests.kafka_support import (
+    KAFKA_SCRIPT,
+    committed_offsets,
+    create_topic,
+    end_offsets,
+    produce,
+    read_all,
+    unique_name,
+)
 
 
 def test_the_broker_stores_records_on_loopback(broker):

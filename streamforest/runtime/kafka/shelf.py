@@ -1,0 +1,65 @@
+"""Values of any size on a compacted topic. Each is cut into chunks, under a name that is never used again."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from streamforest.records.batch import Batch
+from streamforest.runtime.kafka.sink import KafkaReceipt, KafkaSink
+from streamforest.runtime.kafka.topics import Topic
+
+_CHUNK_BYTES = 512 << 10
+
+
+class Shelved(NamedTuple):
+    """Where a value lies. A chunk's key is its name, its number and the count."""
+
+    name: str
+    n_chunks: int
+
+    @property
+    def keys(self) -> list[bytes]:
+        return [f"{self.name}/{index}/{self.n_chunks}".encode() for index in range(self.n_chunks)]
+
+
+def write_values(
+    sink: KafkaSink, topic: Topic, partition: int, values: Mapping[str, bytes]
+) -> tuple[list[Shelved], KafkaReceipt]:
+    size = min(_CHUNK_BYTES, topic.max_message_bytes * 3 // 4)
+    places = [Shelved(name, -(-len(value) // size)) for name, value in values.items()]
+    chunks = [value[start : start + size] for value in values.values() for start in range(0, len(value), size)]
+    return places, sink.write(topic, partition, [key for place in places for key in place.keys], chunks)
+
+
+def erase_values(sink: KafkaSink, topic: Topic, partition: int, places: Iterable[Shelved]) -> KafkaReceipt:
+    keys = [key for place in places for key in place.keys]
+    return sink.write(topic, partition, keys, [None] * len(keys))
+
+
+class Shelf:
+    """What has been read of such a topic, in the order in which it was written."""
+
+    def __init__(self, is_wanted: Callable[[str], bool] = lambda _: True) -> None:
+        self.chunks: dict[Shelved, dict[int, bytes]] = {}
+        self._is_wanted = is_wanted
+
+    def add(self, batch: Batch) -> None:
+        for row in range(len(batch)):
+            name, *numbers = (batch.keys.item(row) or b"").decode(errors="replace").rsplit("/", 2)
+            if len(numbers) != 2 or not all(map(str.isdecimal, numbers)) or not self._is_wanted(name):
+                continue
+            place = Shelved(name, int(numbers[1]))
+            if (chunk := batch.values.item(row)) is None:
+                self.chunks.pop(place, None)
+            else:
+                self.chunks.setdefault(place, {})[int(numbers[0])] = chunk
+
+    def whole(self, prefix: str = "") -> list[Shelved]:
+        """A half-written value is never among these."""
+        return [
+            place
+            for place, chunks in self.chunks.items()
+            if len(chunks) == place.n_chunks and place.name.startswith(prefix)
+        ]
+
+    def read(self, place: Shelved) -> bytes:
+        return b"".join(chunk for _, chunk in sorted(self.chunks[place].items()))

@@ -1,0 +1,57 @@
+"""Compiling everything before the first record. `python -m streamforest.runtime.rehearsal` does so for every job."""
+
+from typing import Any, get_args
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from streamforest.job import Input, Job, Labels, Task
+from streamforest.online.learner import FIRST_MODEL_ROWS
+from streamforest.online.processor import Processor
+from streamforest.records.batch import Batch, Spans
+from streamforest.records.values import hash_texts
+from streamforest.runtime.kafka.partitioner import rows_by_partition
+from streamforest.runtime.kafka.reader import Fetch
+from streamforest.runtime.kafka.writer import Records, write_batches
+from streamforest.trees.leaves import LEAST_SWEPT_ROWS
+
+
+def rehearse(job: Job) -> None:
+    """Run made-up records through a job like this one, so that no rebuild or batch has to compile a kernel."""
+    few, many = FIRST_MODEL_ROWS + 1, 8 * LEAST_SWEPT_ROWS + FIRST_MODEL_ROWS
+    random, records = np.random.default_rng(0), []
+    for index in range(many):
+        record: dict[str | None, Any] = {name: random.random(field.size) for name, field in job.field_settings.items()}
+        record |= {"rehearsed label": index % 3, job.entity: index % 4, job.time: index}
+        records.append({path: np.asarray(value).tolist() for path, value in record.items() if path})
+    values = Spans.of(list(map(msgspec.json.encode, records)))
+    # Late labels are stood in for by the records' own.
+    labels = job.labels and Labels("rehearsed label", job.labels.task, job.labels.estimator, job.labels.embedding)
+    processor = Processor(replace(job, threshold=0.1, input=Input(), labels=labels or None))
+    hash_texts([""])
+    for offsets in (np.arange(few), np.arange(few, many)):
+        partitions, keys = np.zeros(len(offsets), np.int32), Spans.nulls(len(offsets))
+        processor.process_batch(Batch("", partitions, offsets, offsets, keys, values.take(offsets), {}))
+    _rehearse_kafka(values)
+
+
+def _rehearse_kafka(values: Spans) -> None:
+    records, origins = Records.of(values, values), np.zeros(len(values.starts), np.int32)
+    _, rows = next(rows_by_partition(origins, records.keys, 1, 2))
+    batch = next(write_batches(records, rows[:2], 1 << 20, 0, 0))
+    batch.seal(0, 0, 0)
+    list(Fetch("", 0, 0, bytes(batch.data)).pieces())
+
+
+if __name__ == "__main__":
+    for task in get_args(Task):
+        settings = {
+            "name": "any",
+            "time": "t",
+            "entity": "e",
+            "fields": ["a", "b"],
+            "labels": {"field": "y", "task": task},
+        }
+        rehearse(Job.from_dict(settings))
+        rehearse(Job.from_dict(settings | {"entity": None, "seasons": {}}))

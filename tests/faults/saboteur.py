@@ -1,0 +1,51 @@
+"""`streamforest run`, with a fault built in. The fault is armed when the file that SABOTAGE names holds its name."""
+
+import os
+import signal
+from pathlib import Path
+
+from streamforest.cli.main import main
+from streamforest.runtime import checkpoints
+from streamforest.runtime.kafka.sink import KafkaSink
+from streamforest.runtime.kafka.source import KafkaSource
+from streamforest.runtime.replica import Replica
+
+STEPS = {
+    "results": (KafkaSink, "send"),
+    "state": (checkpoints, "write_values"),
+    "commit": (KafkaSource, "send_commit"),
+    "events": (KafkaSink, "publish"),
+    "erasure": (checkpoints, "erase_values"),
+}
+
+
+def die_at(step, owner, name):
+    function, trigger = getattr(owner, name), Path(os.environ["SABOTAGE"])
+
+    def call(*arguments):
+        result = function(*arguments)
+        if trigger.read_text() == step:
+            trigger.write_text("")
+            os.kill(os.getpid(), signal.SIGKILL)
+        return result
+
+    setattr(owner, name, call)
+
+
+def commit_before_sending():
+    """The bug that the suite must be able to find."""
+    send = Replica.send
+
+    def send_late(replica, *arguments):
+        replica.commit({number: each.position for number, each in replica.checkpoints.holdings.items()}, wait=True)
+        return send(replica, *arguments)
+
+    Replica.send = send_late
+
+
+if __name__ == "__main__":
+    for step, place in STEPS.items():
+        die_at(step, *place)
+    if os.environ.get("COMMIT_EARLY"):
+        commit_before_sending()
+    main()

@@ -1,0 +1,210 @@
+"""Faults on real brokers, with replicas under load. confluent-kafka is the oracle."""
+
+import json
+import random
+import signal
+import time
+from collections import Counter
+from contextlib import ExitStack, suppress
+from threading import Event, Thread
+from typing import NamedTuple
+
+import psutil
+from confluent_kafka import KafkaException, Producer
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
+
+from tests.faults.saboteur import STEPS
+from tests.kafka_support import (
+    PATIENCE,
+    committed_offsets,
+    create_topic,
+    end_offsets,
+    eventually,
+    read_all,
+    unique_name,
+)
+from tests.service import Service
+
+FAULTS = [
+    "kill",
+    *(f"kill_after:{step}" for step in STEPS),
+    "freeze",
+    "join_and_leave",
+    "kill_broker",
+    "roll_brokers",
+    "kill_all_brokers",
+    "refuse_writes",
+    "idle",
+]
+_HOSTS = 200
+
+
+class Verdict(NamedTuple):
+    records: int
+    lost: int
+    duplicates: int
+    unclosed: int  # Incidents that were opened, and not closed although their cause is gone.
+    seconds_to_resume: list  # By fault: from its end until all that had been sent by then was committed.
+
+
+class Suite:
+    """`kafka` is a `scripts/kafka --revive` of this process."""
+
+    def __init__(self, folder, kafka, broker, *, commits_early=False):
+        self.kafka, self.broker, self.name = psutil.Process(kafka.pid), broker, unique_name()
+        self.topic, self.random, self.trigger = create_topic(broker, 4), random.Random(0), folder / "sabotage"
+        self.folder, self.replicas, self.services = folder, [], ExitStack()
+        self.is_flowing, self.is_calm, self.is_over = Event(), Event(), Event()
+        self.environment = {"SABOTAGE": str(self.trigger), "COMMIT_EARLY": "1" * commits_early}
+        self.trigger.write_text("")
+
+    def run(self, faults):
+        load, seconds = Thread(target=self._send_load), []
+        self.is_flowing.set()
+        load.start()
+        with self.services:
+            try:
+                self.replicas = [self._start(), self._start()]
+                self._catch_up()
+                for fault in faults:
+                    name, *arguments = fault.split(":")
+                    time.sleep(self.random.random())
+                    getattr(self, name)(*arguments)
+                    seconds.append(self._catch_up())
+                self.is_calm.set()
+                time.sleep(2)
+            finally:
+                self.is_over.set()
+                load.join()
+            self._catch_up()
+            assert [replica.stop() for replica in self.replicas] == [0, 0]
+        return self._judge(seconds)
+
+    def kill(self):
+        self.random.choice(self.replicas).process.kill()
+
+    def kill_after(self, step):
+        self.trigger.write_text(step)
+        eventually(lambda: any(replica.process.poll() is not None for replica in self.replicas))
+
+    def freeze(self):
+        """Past the session timeout, so that it wakes to find its partitions with another."""
+        process = self.random.choice(self.replicas).process
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(9)
+        process.send_signal(signal.SIGCONT)
+
+    def join_and_leave(self):
+        """The window is small, so that rebuilds follow each other closely."""
+        self.replicas.append(newcomer := self._start())
+        eventually(lambda: "holding" in newcomer.log)
+        self.replicas.pop(0).stop()
+
+    def kill_broker(self):
+        self._end_brokers([self.random.choice(self.kafka.children())], signal.SIGKILL)
+
+    def roll_brokers(self):
+        for node in self.kafka.children():
+            self._end_brokers([node], signal.SIGTERM)
+
+    def kill_all_brokers(self):
+        self._end_brokers(self.kafka.children(), signal.SIGKILL)
+
+    def refuse_writes(self):
+        self._limit_results("100")
+        eventually(lambda: any(replica.process.poll() is not None for replica in self.replicas))
+        self._limit_results("1048588")
+
+    def idle(self):
+        self.is_flowing.clear()
+        time.sleep(8)
+        assert all(replica.status("healthz") == 200 for replica in self.replicas)
+        self.is_flowing.set()
+
+    def _end_brokers(self, nodes, how):
+        for node in nodes:
+            node.send_signal(how)
+        psutil.wait_procs(nodes, PATIENCE)
+
+        def is_whole():
+            assert all(
+                replica.process.poll() is not None or replica.status("healthz") == 200 for replica in self.replicas
+            )
+            with suppress(KafkaException):
+                topics = AdminClient({"bootstrap.servers": self.broker, "log_level": 0}).list_topics(timeout=2).topics
+                return all(
+                    len(each.isrs) == len(each.replicas)
+                    for topic in topics.values()
+                    for each in topic.partitions.values()
+                )
+
+        time.sleep(5)
+        eventually(is_whole, 3 * PATIENCE)
+
+    def _limit_results(self, size):
+        entry = ConfigEntry("max.message.bytes", size, incremental_operation=AlterConfigOpType.SET)
+        resource, admin = (
+            ConfigResource("topic", f"{self.name}.scores", incremental_configs=[entry]),
+            AdminClient({"bootstrap.servers": self.broker}),
+        )
+        admin.incremental_alter_configs([resource])[resource].result(PATIENCE)
+        time.sleep(0.5)
+
+    def _start(self):
+        job = {"time": "ts", "entity": "host", "fields": ["cpu", "load"], "window": {"size": 2_048, "half_life": "10m"}}
+        service = Service(
+            self.folder, self.broker, self.topic, self.name, "tests.faults.saboteur", self.environment, **job
+        )
+        return self.services.enter_context(service)
+
+    def _catch_up(self):
+        """Restart replicas that have ended, as an orchestrator would."""
+        started, ends = time.monotonic(), eventually(lambda: self._ask(end_offsets, self.topic))
+
+        def is_done():
+            self.replicas = [each if each.process.poll() is None else self._start() for each in self.replicas]
+            committed = self._ask(committed_offsets, self.name, self.topic) or {}
+            time.sleep(0.2)
+            return all(committed.get(number, 0) >= end for number, end in ends.items()) and all(
+                "holding" in each.log for each in self.replicas
+            )
+
+        eventually(is_done, 2 * PATIENCE)
+        return time.monotonic() - started
+
+    def _ask(self, question, *arguments):
+        with suppress(KafkaException):
+            return question(self.broker, *arguments)
+
+    def _send_load(self):
+        """About 3,000 records a second. One in a thousand is junk, and one host is always in an incident."""
+        settings = {"bootstrap.servers": self.broker, "enable.idempotence": True, "queue.buffering.max.messages": 0}
+        producer, noise, tick = Producer(settings | {"log_level": 0}), random.Random(1), 0
+        while not self.is_over.wait(0.06):
+            tick += self.is_flowing.is_set()
+            for host in range(_HOSTS if self.is_flowing.is_set() else 0):
+                is_ill = host == tick // 30 % _HOSTS and not self.is_calm.is_set()
+                record = {
+                    "ts": 1_767_225_600 + 10 * tick,
+                    "host": host,
+                    "cpu": noise.gauss(50 * is_ill),
+                    "load": noise.gauss(),
+                }
+                producer.produce(self.topic, json.dumps(record) if noise.random() > 0.001 else "junk", str(host))
+        producer.flush(PATIENCE)
+
+    def _judge(self, seconds):
+        sent = {f"{self.topic}/{each.partition()}/{each.offset()}" for each in read_all(self.broker, self.topic)}
+        seen = Counter(json.loads(each.value())["id"] for each in read_all(self.broker, f"{self.name}.scores"))
+        seen.update(dict(each.headers())["id"].decode() for each in read_all(self.broker, f"{self.name}.dead"))
+        last_events = {
+            each.key(): json.loads(each.value())["event"] for each in read_all(self.broker, f"{self.name}.incidents")
+        }
+        assert last_events or len(sent) < 50_000
+        return Verdict(
+            len(sent),
+            len(sent - seen.keys()),
+            seen.total() - len(seen),
+            list(last_events.values()).count("open"),
+            seconds,
+        )

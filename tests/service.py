@@ -14,7 +14,9 @@ from tests.kafka_support import PATIENCE, eventually, unique_name
 
 
 class Service:
-    def __init__(self, folder, broker, topic, name=None, module="streamforest", environment=None, **settings):
+    def __init__(
+        self, folder, broker, topic, name=None, module="streamforest", environment=None, prefix=(), **settings
+    ):
         self.name = name or unique_name()
         job = {
             "name": self.name,
@@ -27,7 +29,10 @@ class Service:
         self.job_file.write_text(json.dumps(job | settings))
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", module, "run", self.job_file], stderr=log, env=os.environ | (environment or {})
+                [*prefix, sys.executable, "-m", module, "run", self.job_file],
+                stdout=log,
+                stderr=log,
+                env=os.environ | (environment or {}),
             )
 
     def __enter__(self):

@@ -8,10 +8,10 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaConfigurationError, KafkaError
 
-from streamforest.errors import JobError
+from streamforest.errors import JobError, PassingError
 from streamforest.job import Job
 from streamforest.runtime.kafka.failures import trying_to
-from streamforest.runtime.kafka.seams import BulkSender, check_version, network_client
+from streamforest.runtime.kafka.seams import BulkSender, check_version, explain_refusal, network_client
 from streamforest.runtime.kafka.settings import Settings
 from streamforest.runtime.kafka.sink import Destinations, KafkaSink
 from streamforest.runtime.kafka.source import KafkaSource
@@ -111,13 +111,19 @@ def _quietly() -> Iterator[None]:
 def _open(client: Any, settings: Settings, **defaults: Any) -> Any:
     """A constructor that fails leaves its I/O thread running, so the network client is closed from here."""
     with trying_to(f"connect to Kafka at {settings.servers}"), ExitStack() as on_failure:
+        networks: list[Any] = []
 
         def network(**options: Any) -> Any:
-            return on_failure.enter_context(closing(network_client(**options)))
+            networks.append(on_failure.enter_context(closing(network_client(**options))))
+            return networks[-1]
 
         try:
             opened = client(**defaults | settings.of(client), kafka_client=network)
         except (KafkaConfigurationError, ValueError) as error:
             raise JobError(f"kafka: {' '.join(str(error).split())}") from None
+        except KafkaError:
+            if networks and (cause := explain_refusal(networks[-1])):
+                raise PassingError(f"could not connect to Kafka at {settings.servers}: {cause}") from None
+            raise
         on_failure.pop_all()
         return opened

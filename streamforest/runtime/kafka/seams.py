@@ -50,17 +50,36 @@ def _unsupported(problem: str) -> StreamforestError:
 def network_client(**settings: Any) -> KafkaNetClient:
     """What every client takes as its `kafka_client` setting."""
     client = KafkaNetClient(**settings)
-    _require(client, "_manager._build_transport", "cluster.config")
+    _require(client, "_manager._build_transport", "_manager._auth_failures", "cluster.config")
     client.cluster.config["allow_auto_create_topics"] = False  # The setting of this name never gets here.
+    client.last_failure = None
     build_transport = client._manager._build_transport
 
     async def build_bulk_transport(*arguments: Any, **options: Any) -> Any:
-        transport = await build_transport(*arguments, **options)
+        try:
+            transport = await build_transport(*arguments, **options)
+        except (KafkaConnectionError, OSError) as error:
+            client.last_failure = error.__context__ or error  # A failed start says only that it timed out.
+            raise
+        client.last_failure = False
         transport._sock_recv = partial(_receive, transport)
         return transport
 
     client._manager._build_transport = build_bulk_transport
     return client
+
+
+def explain_refusal(client: KafkaNetClient) -> str | None:
+    """Why a client could not connect, if a broker was there."""
+    if client._manager._auth_failures:
+        return "the broker refused the username or password, or the SASL mechanism"
+    if isinstance(error := client.last_failure, ssl.SSLCertVerificationError):
+        return f"the broker's certificate is not trusted ({error.verify_message}); see kafka.ssl_cafile"
+    if isinstance(error, ssl.SSLError):
+        return f"TLS failed ({error.reason}); see kafka.security_protocol and the ssl settings"
+    if error is False:
+        return "the connection was closed or not answered; the broker may want TLS, a client certificate or SASL"
+    return None
 
 
 def _receive(transport: Any) -> tuple[bytes, Exception | None]:

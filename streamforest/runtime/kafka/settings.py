@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
@@ -108,6 +109,8 @@ def _value_problem(name: str, value: Any) -> str | None:
         servers = value if isinstance(value, list | tuple) else [value]
         plain = all(isinstance(server, str) and "@" not in server for server in servers)
         return None if plain else "must be host:port, or a list of those"
+    if name.endswith("file") and not Path(str(value)).is_file():
+        return "is not a file"
     if name in _TEXT and not isinstance(value, str):
         return "must be a string"
     if type(_KNOWN[name]) is bool and not isinstance(value, bool):

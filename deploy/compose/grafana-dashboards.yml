@@ -1,0 +1,2 @@
+apiVersion: 1
+providers: [{name: streamforest, options: {path: /dashboards}}]

@@ -59,6 +59,7 @@ def measure_latency(broker, service, topic, records):
         while sent < min(30, time.perf_counter() - started) * RATE:
             producer.produce(topic, records[sent][1], repr(time.perf_counter()))
             sent += 1
+        producer.poll(0)
         messages, now = consumer.consume(1_000, 0.001), time.perf_counter()
         delays += [now - float(message.key()) for message in messages]
     consumer.close()

@@ -133,6 +133,7 @@ class Job(_Section, frozen=True):
     input: Input = Input()
     output: Output = Output()
     time: str | None = None
+    day_first: bool | None = None
     entity: str | None = None
     entity_memory_mb: Annotated[int, Meta(ge=16, le=65_536)] = 512
     seasons: Seasons | None = None
@@ -245,7 +246,7 @@ class Job(_Section, frozen=True):
         for path, count in Counter([*self.fields, *(path for path in others if path is not None)]).items():
             if count > 1:
                 raise JobError(f"the job names {path!r} more than once")
-            if not re.fullmatch(r'[^"\\\x00-\x1f]+', path) or path.count(".") >= MAX_PATH_PARTS:
+            if not is_field_name(path):
                 raise JobError(
                     f"{path!r} cannot name a field: a name has 1 to {MAX_PATH_PARTS} dotted parts, "
                     "and no double quote, backslash or control character"
@@ -253,6 +254,10 @@ class Job(_Section, frozen=True):
 
     def __repr__(self) -> str:
         return f"Job(name={self.name!r}, fields={list(self.fields)!r})"  # `kafka` may hold a password.
+
+
+def is_field_name(path: str) -> bool:
+    return bool(re.fullmatch(r'[^"\\\x00-\x1f\ud800-\udfff]+', path)) and path.count(".") < MAX_PATH_PARTS
 
 
 def _explain(message: str) -> str:

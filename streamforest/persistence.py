@@ -1,8 +1,6 @@
 """Saving and loading fitted estimators."""
 
-import hashlib
 import os
-import secrets
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,11 +16,9 @@ from streamforest.estimator import TreeEstimator
 from streamforest.heads import bagging, forests, trees
 from streamforest.heads.foreign import ForeignEnsemble
 from streamforest.heads.rare_events import RareEventClassifier
-from streamforest.job import Job
-from streamforest.online.generation import Generation
-from streamforest.online.models import JOB_KINDS, StoredModel
-from streamforest.online.state import fingerprint
-from streamforest.packing import Kind, pack, unpack
+from streamforest.online.models import JOB_KINDS, StoredModel, restore_processor, store_processor
+from streamforest.online.processor import Processor
+from streamforest.packing import Kind, pack, unpack, write_atomically
 
 _ESTIMATORS = (
     AnomalyForest,
@@ -40,8 +36,11 @@ _ESTIMATORS = (
 )
 
 
-def save(estimator: TreeEstimator, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator. A reader of `path` finds the old file or the new one, never a part of either."""
+def save(estimator: TreeEstimator | Processor, path: str | os.PathLike[str]) -> None:
+    """Write a fitted estimator, or a processor with its state. A reader finds the old file or the new, never a part."""
+    if isinstance(estimator, Processor):
+        write_atomically(Path(path), pack(store_processor(estimator), _KINDS))
+        return
     if type(estimator) not in _ESTIMATORS:
         raise ModelError(f"only streamforest's own estimators can be saved this way, not a {type(estimator).__name__}")
     check_is_fitted(estimator)
@@ -52,55 +51,20 @@ def save(estimator: TreeEstimator, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The estimator that `save` wrote. Raises ModelError if the file is truncated, altered, or of a newer format."""
-    estimator = _read(path)
+    """What `save` wrote. Raises ModelError if the file is truncated, altered, or of a newer format."""
+    estimator = read_file(path)
+    if isinstance(estimator, StoredModel):
+        return restore_processor(estimator)
     if type(estimator) not in _ESTIMATORS or not estimator.__sklearn_is_fitted__():
         raise ModelError(f"cannot load {path}: it holds no fitted estimator")
     return estimator
 
 
-def load_generation(path: Path, job: Job) -> Generation:
-    """A model for the job: one that a job like it made, or an `AnomalyForest` that was fitted on its fields."""
-    stored = _read(path)
-    if isinstance(stored, StoredModel) and stored.generation:
-        if fingerprint(stored.job) != fingerprint(job):
-            raise ModelError(f"{path} was fitted with other fields, time, entity, seasons or labels than the job's")
-        return stored.generation
-    if not isinstance(stored, AnomalyForest) or not stored.__sklearn_is_fitted__():
-        raise ModelError(f"{path} holds neither a job's model nor a fitted AnomalyForest")
-    names = list(job.fields)
-    if job.entity or job.seasons or any(field.type != "number" for field in job.field_settings.values()):
-        raise ModelError(
-            "an AnomalyForest suits only plain numbers, without entities or seasons: use `streamforest fit`"
-        )
-    if stored.n_features_in_ != len(names) or list(getattr(stored, "feature_names_in_", names)) != names:
-        raise ModelError(f"{path} was not fitted on the job's fields, in the job's order")
-    name = hashlib.blake2b(path.read_bytes(), digest_size=6).hexdigest()
-    return Generation(name, job.window.size, 1.0, (), stored._model, None, None)
-
-
-def _read(path: str | os.PathLike[str]) -> Any:
+def read_file(path: str | os.PathLike[str]) -> Any:
     try:
         return unpack(Path(path).read_bytes(), _KINDS)
     except ModelError as error:
         raise ModelError(f"cannot load {path}: {error}") from None
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    path = path.resolve()
-    partial_path = path.with_name(f".{path.name[:64]}.{secrets.token_hex(4)}")
-    try:
-        with partial_path.open("xb") as file:
-            if path.exists():
-                partial_path.chmod(path.stat().st_mode)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial_path.replace(path)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, str(path)) from None
-    finally:
-        partial_path.unlink(missing_ok=True)
 
 
 def _describe_estimator(estimator: TreeEstimator) -> dict[str, Any]:

@@ -5,6 +5,9 @@ from pathlib import Path
 
 from sklearn.metrics import average_precision_score
 
+from tests.kafka_support import create_topic, end_offsets, eventually, produce, read_all
+from tests.streams import normal_rows
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
@@ -25,3 +28,29 @@ def test_the_payments_head_finds_fraud(tmp_path):
     frauds = {label["payment_id"] for label in read_lines(tmp_path / "chargebacks.jsonl")}
     probabilities = [result["probability"] for result in read_lines(tmp_path / "results.jsonl")[30_000:]]
     assert average_precision_score([f"p{number}" in frauds for number in range(30_000, 60_000)], probabilities) > 0.3
+
+
+def test_the_plain_loop_pages_and_resumes(tmp_path):
+    for last in ("hosts/0/5999", "hosts/0/11999"):
+        output = python(tmp_path, EXAMPLES / "plain_loop.py")
+        assert "open 7 {'field': 'latency_ms'" in output
+        assert output.splitlines()[-1] == last
+
+
+def test_a_model_fitted_with_pandas_scores_a_file(tmp_path):
+    python(tmp_path, EXAMPLES / "offline_pandas.py")
+    (tmp_path / "today.csv").write_text("cpu,requests\n50,500\n80,200\n")
+    results = python(tmp_path, "-m", "streamforest", "score", "model.sf", "today.csv").splitlines()
+    assert [json.loads(result)["anomaly"] for result in results] == [False, True]
+
+
+def test_quix_streams_on_a_real_broker(broker, tmp_path):
+    topic, output = create_topic(broker), create_topic(broker)
+    records = [{"cpu": cpu, "latency_ms": latency} for cpu, latency in normal_rows(1_500, 2).tolist()]
+    produce(broker, topic, map(json.dumps, [*records, {"cpu": 0, "latency_ms": 400}]))
+    with subprocess.Popen([sys.executable, EXAMPLES / "quix_streams.py", broker, topic, output], cwd=tmp_path) as app:
+        try:
+            eventually(lambda: end_offsets(broker, output) == {0: 1_501})
+        finally:
+            app.kill()
+    assert json.loads(read_all(broker, output)[-1].value())["reasons"][0]["field"] == "latency_ms"

@@ -1,75 +1,105 @@
 """What `streamforest backtest` prints."""
 
-import heapq
-import json
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import click
-import numpy as np
-from rich.console import Console
-from rich.progress import Progress
 
-from streamforest.cli.phrases import phrase, phrase_incident
-from streamforest.errors import InputError
+from streamforest.cli.phrases import phrase, phrase_incident, phrase_time
+from streamforest.cli.review import Review
+from streamforest.cli.sources import make_progress, open_input
+from streamforest.cli.traces import Traces
+from streamforest.errors import JobError
 from streamforest.job import Job
-from streamforest.online.incidents import Event
 from streamforest.online.learner import FIRST_MODEL_ROWS
-from streamforest.online.processor import Outcome
+from streamforest.online.processor import Processor
 from streamforest.records.batch import Batch
-from streamforest.runtime.replay import replay
-from streamforest.runtime.tally import Tally
+from streamforest.runtime.replay import read_records, replay_batches, schedule_labels
 
-_BAD_LINES_SHOWN = 20
-_HIGHEST_SHOWN = 5
+_INCIDENTS_SHOWN = 50
 
 
-class _Summary:
-    def __init__(self, job: Job) -> None:
-        self.tally = Tally(job.threshold)
-        self.highest: list[tuple[float, int, bytes]] = []  # Score, line and result.
-        self.incidents: dict[str, Event] = {}  # The latest event of each.
-        self._threshold = job.threshold
-
-    def observe(self, batch: Batch, outcome: Outcome) -> None:
-        room = max(0, _BAD_LINES_SHOWN - self.tally.by_status["dead_letter"])
-        for letter in outcome.dead_letters[:room]:
-            click.echo(f"line {letter.offset + 1}: {letter.reason}", err=True)
-        self.tally.add(outcome)
-        self.incidents |= {event.id: event for event in outcome.events}
-        flagged = np.flatnonzero(outcome.scores >= self._threshold)
-        found = [
-            (outcome.scores[index], batch.offsets[outcome.rows[index]] + 1, outcome.results.values.item(index) or b"")
-            for index in flagged[np.argsort(-outcome.scores[flagged], kind="stable")[:_HIGHEST_SHOWN]]
-        ]
-        self.highest = heapq.nlargest(_HIGHEST_SHOWN, [*self.highest, *found], key=lambda pair: pair[0])
+class Options(NamedTuple):
+    file: str | None
+    since: float | None
+    until: float | None
+    labels: Path | None
+    output: Path | None
+    report: Path | None
+    pages_per_week: float | None
 
 
-def show_backtest(job: Job, file: Path, output: Path | None, labels: Path | None) -> None:
-    summary, console = _Summary(job), Console(stderr=True)
-    with (
-        Progress(console=console, transient=True, disable=not console.is_terminal) as progress,
-        progress.open(file, "rb", description="Replaying") as records,
-        output.open("wb") if output else nullcontext() as results,
-        labels.open("rb") if labels else nullcontext() as late,
-    ):
-        models = replay(job, records, results, summary.observe, late).learner.swaps
+def show_backtest(job: Job, options: Options) -> None:
+    processor, is_timed = Processor(job), bool(job.time) or options.file is None
+    if options.pages_per_week is not None and not is_timed:
+        raise JobError("--pages-per-week needs `time` in the job, to tell how long a week is")
+    with ExitStack() as stack:
+        if options.labels:
+            schedule_labels(processor, stack.enter_context(options.labels.open("rb")))
+        if options.file is None:
+            batches = _read_topic(processor, options, stack)
+        else:
+            batches = read_records(job, stack.enter_context(open_input(options.file, "Replaying")))
+        results, page = (
+            stack.enter_context(path.open("wb")) if path else None for path in (options.output, options.report)
+        )
+        review, traces = Review(processor), Traces(processor) if page else None
+        replay_batches(processor, batches, results, review.observe)
+        review.finish()
+        if page and traces:
+            from streamforest.cli.report import render_report
 
-    counts, anomalies = summary.tally.by_status, summary.tally.anomalies
-    if counts["dead_letter"] > _BAD_LINES_SHOWN:
-        click.echo(f"... and {counts['dead_letter'] - _BAD_LINES_SHOWN:,} more lines that cannot be read", err=True)
-    if counts["scored"] + counts["warming_up"] == 0:
-        raise InputError(f"{file} holds no readable record; expected one JSON object a line, with the job's fields")
-    click.echo(f"records      {sum(counts.values()):,}")
-    click.echo(f"unreadable   {counts['dead_letter']:,}")
-    click.echo(f"warming up   {counts['warming_up']:,} (the first model needs {FIRST_MODEL_ROWS})")
-    click.echo(f"scored       {counts['scored']:,}, by {models:,} models in turn")
-    click.echo(
-        f"flagged      {anomalies:,} ({anomalies / max(1, counts['scored']):.2%}) at threshold {job.threshold:g}"
-    )
-    for score, line, result in summary.highest:
-        click.echo(f"  line {line:,} scored {score:.1f}: {phrase(json.loads(result)['reasons'], job)}")
-    click.echo(f"incidents    {len(summary.incidents):,}")
-    for event in summary.incidents.values():
-        start = f"{event.started:%Y-%m-%d %H:%M:%S}" if job.time else f"line {event.started.timestamp():,.0f}"
-        click.echo(f"  {start}  {phrase_incident(event, job)}")
+            page.write(render_report(review, traces, is_timed=is_timed).encode())
+    for line in _summarise(review, is_timed):
+        click.echo(line)
+    if options.pages_per_week is not None:
+        click.echo(_advise(review, options.pages_per_week))
+
+
+def _read_topic(processor: Processor, options: Options, stack: ExitStack) -> Iterator[Batch]:
+    from streamforest.runtime.history import History
+
+    job = processor.job
+    if job.labels and job.labels.topic and not options.labels:
+        schedule_labels(processor, History(job, job.labels.topic, options.since).read())
+    history = History(job, job.input.topic, options.since, options.until)
+    processor.note_partitions(history.n_partitions)
+    return iter(stack.enter_context(make_progress()).track(history.read(), description="Replaying"))
+
+
+def _summarise(review: Review, is_timed: bool) -> Iterator[str]:
+    job, counts, learner = review.job, review.by_status, review.processor.learner
+    yield f"records      {sum(counts.values()):,}"
+    yield f"unreadable   {counts['dead_letter']:,}"
+    yield f"warming up   {counts['warming_up']:,} (the first model needs {FIRST_MODEL_ROWS})"
+    yield f"scored       {counts['scored']:,}, by {learner.swaps:,} models in turn"
+    share = review.anomalies / max(1, counts["scored"])
+    yield f"flagged      {review.anomalies:,} ({share:.2%}) at threshold {job.threshold:g}"
+    for score, place, reasons in review.highest:
+        yield f"  {place} scored {score:.1f}: {phrase(reasons, job)}"
+    if review.has_labels:
+        hits, missed = review.outcomes[True, True], review.outcomes[False, True]
+        precision, recall = hits / max(review.anomalies, 1), hits / (hits + missed)
+        yield f"labels       flags have precision {precision:.1%} and recall {recall:.1%}"
+    n_incidents = review.count_pages(job.incidents.sensitivity)
+    yield f"incidents    {n_incidents:,}"
+    for event in list(review.incidents.values())[:_INCIDENTS_SHOWN]:
+        yield f"  {phrase_time(event.started.timestamp(), is_timed)}  {phrase_incident(event, job, is_timed)}"
+    yield from [f"  ... and {n_incidents - _INCIDENTS_SHOWN:,} more"] * (n_incidents > _INCIDENTS_SHOWN)
+    yield "\nsensitivity    pages" + "   a week" * is_timed + "   on labelled records" * review.has_labels
+    for each in review.sensitivities:
+        rate, true = (
+            f"{review.pages_per_week(each):9,.1f}" * is_timed,
+            f"{review.true_pages[each]:22,}" * review.has_labels,
+        )
+        yield f"{each:11g}{review.count_pages(each):9,}{rate}{true}" + "   <- the job's" * (
+            each == job.incidents.sensitivity
+        )
+
+
+def _advise(review: Review, budget: float) -> str:
+    if fitting := [each for each in review.sensitivities if review.pages_per_week(each) <= budget]:
+        return f"\nFor at most {budget:g} pages a week, set incidents: {{sensitivity: {max(fitting):g}}}"
+    return f"\nNo sensitivity keeps to {budget:g} pages a week. Try `direction`, `min_change` or `seasons`."

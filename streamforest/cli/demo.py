@@ -38,4 +38,4 @@ def show_demo() -> None:
     console.print(
         f"\nFalse pages: {opened}. Single records flagged: {tally.anomalies:,} of {tally.by_status['scored']:,}."
     )
-    console.print("Next, try your own records: streamforest backtest --help")
+    console.print("Next, try your own records: streamforest init --help")

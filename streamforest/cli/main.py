@@ -2,6 +2,9 @@
 
 import signal
 import sys
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from threading import Event
 from types import FrameType
@@ -16,6 +19,7 @@ from streamforest.errors import JobError, StreamforestError
 if TYPE_CHECKING:
     from streamforest.job import Job
 
+_INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True)
 _NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -24,6 +28,8 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(130)
         except BrokenPipeError:
             raise  # click ends quietly.
         except (StreamforestError, OSError) as error:
@@ -35,7 +41,14 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="streamforest")
 def main() -> None:
-    """Streaming anomaly detection and feature embedding for Kafka."""
+    """Streaming anomaly detection and feature embedding for Kafka.
+
+    \b
+    The first hour:
+      streamforest init last-month.csv > job.yaml
+      streamforest backtest job.yaml last-month.csv --report report.html
+      streamforest run job.yaml
+    """
     tune_process()
     log_lines()
 
@@ -49,26 +62,108 @@ def demo() -> None:
 
 
 @main.command()
+@click.argument("file", type=_INPUT, required=False)
+@click.option("--bootstrap-servers", help="With --topic, sample that instead of a file.")
+@click.option("--topic")
+def init(file: str | None, bootstrap_servers: str | None, topic: str | None) -> None:
+    """Look at a FILE or a topic, and print a job for it.
+
+    \b
+    Examples:
+      streamforest init last-month.csv > job.yaml
+      streamforest init --bootstrap-servers 127.0.0.1:9092 --topic host.metrics > job.yaml
+    """
+    if bool(file) == bool(topic) or bool(topic) != bool(bootstrap_servers):
+        raise click.UsageError("give either a FILE, or --bootstrap-servers and --topic")
+    from streamforest.cli.init import init_from_file, init_from_topic
+
+    if bootstrap_servers and topic:
+        init_from_topic(bootstrap_servers, topic)
+    elif file:
+        init_from_file(file)
+
+
+def _read_moment(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+    from streamforest.job import Duration
+
+    if text is None:
+        return None
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    with suppress(ValueError):
+        return max(0, time.time() - Duration.parse(text))
+    raise click.BadParameter("expected a time such as 2026-12-01T08:00, or how long ago, such as 30d")
+
+
+@main.command()
 @click.argument("job", type=_FILE)
-@click.argument("file", type=_FILE)
-@click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write every result here.")
+@click.argument("file", type=_INPUT, required=False)
+@click.option("--since", callback=_read_moment, metavar="TIME", help="Where to start in the topic: 30d, or a UTC time.")
+@click.option("--until", callback=_read_moment, metavar="TIME", help="Where to stop in the topic.")
 @click.option("--labels", type=_FILE, help="Late labels, each with the time at which it came.")
-def backtest(job: Path, file: Path, output: Path | None, labels: Path | None) -> None:
-    """Replay a JSON Lines FILE through a JOB, as if it came from Kafka.
+@click.option("--output", "-o", type=_NEW_FILE, help="Write every result here, as JSON Lines.")
+@click.option("--report", type=_NEW_FILE, help="Write an HTML page here.")
+@click.option("--pages-per-week", type=click.FloatRange(0), help="Pick the sensitivity for this budget.")
+def backtest(job: Path, **options: Any) -> None:
+    """Show what a JOB would have paged for, in a FILE or else in its topic. Nothing is committed or published.
+
+    FILE is CSV, TSV, JSON Lines, Parquet or MessagePack, perhaps gzipped; or - for standard input.
+
+    \b
+    Examples:
+      streamforest backtest job.yaml last-month.csv --report report.html
+      streamforest backtest job.yaml --since 30d --pages-per-week 2
+    """
+    settings = _read_job(job)
+    if options["file"] and (options["since"] is not None or options["until"] is not None):
+        raise click.UsageError("--since and --until are for the topic, so leave out FILE")
+    _protect([job, options["file"], options["labels"]], options["output"], options["report"])
+    from streamforest.cli.backtest import Options, show_backtest
+
+    show_backtest(settings, Options(**options))
+
+
+@main.command()
+@click.argument("job", type=_FILE)
+@click.argument("file", type=_INPUT)
+@click.option("--output", "-o", type=_NEW_FILE, required=True, help="Write the model here.")
+@click.option("--labels", type=_FILE, help="Late labels, each with the time at which it came.")
+def fit(job: Path, file: str, output: Path, labels: Path | None) -> None:
+    """Learn a JOB's model from a FILE, for `score` or `models push`.
 
     \b
     Example:
-      streamforest backtest job.yaml last-month.jsonl --output results.jsonl
+      streamforest fit job.yaml last-month.parquet --output model.sf
     """
-    from streamforest.job import Job
+    settings = _read_job(job)
+    _protect([job, file, labels], output)
+    from streamforest.cli.offline import fit_model
 
-    settings = Job.from_file(job)
-    if output and output.exists() and any(each and output.samefile(each) for each in (job, file, labels)):
-        raise click.BadParameter("it would overwrite an input", param_hint="--output")
+    fit_model(settings, file, output, labels)
 
-    from streamforest.cli.backtest import show_backtest
 
-    show_backtest(settings, file, output, labels)
+@main.command()
+@click.argument("model", type=_FILE)
+@click.argument("file", type=_INPUT)
+def score(model: Path, file: str) -> None:
+    """Score a FILE with a fixed MODEL, as JSON Lines on standard output.
+
+    \b
+    Example:
+      streamforest score model.sf today.csv.gz > results.jsonl
+    """
+    from streamforest.cli.offline import score_file
+
+    score_file(model, file)
+
+
+def _protect(inputs: list[Path | str | None], *outputs: Path | None) -> None:
+    for output in filter(None, outputs):
+        if outputs.count(output) > 1 or (
+            output.exists() and any(each and each != "-" and output.samefile(each) for each in inputs)
+        ):
+            raise click.UsageError(f"{output} would overwrite another of the files")
 
 
 @main.command()
@@ -89,9 +184,7 @@ def run(job: Path) -> None:
     signal.signal(signal.SIGTERM, request_stop)
     signal.signal(signal.SIGINT, request_stop)
 
-    from streamforest.job import Job
-
-    settings = Job.from_file(job)
+    settings = _read_job(job)
 
     if not sys.stderr.isatty():
         log_json(settings.name)

@@ -10,10 +10,11 @@ import click
 from streamforest.errors import BrokerError, ModelError
 from streamforest.job import Job
 from streamforest.online.generation import Generation
-from streamforest.persistence import load_generation, write_atomically
+from streamforest.packing import write_atomically
 from streamforest.runtime.catalogue import Catalogue, Entry
 from streamforest.runtime.kafka.connection import connect
 from streamforest.runtime.kafka.sink import KafkaReceipt
+from streamforest.runtime.model_files import load_generation
 
 _PATIENCE_SECONDS = 30
 

@@ -1,6 +1,7 @@
 """Reasons and incidents in words."""
 
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from streamforest.job import Job
@@ -15,16 +16,22 @@ def phrase(reasons: Iterable[Mapping[str, Any]], job: Job) -> str:
     'errors 41/s, usually 0.2; rx missing, usually 10,000'
     """
     units = job.units
-    return "; ".join(
-        f"{each['field']} {_show(each['value'], units.get(each['field'], ''))}, usually {_show(each['typical'])}"
-        for each in reasons
+    parts = (
+        (each["field"], show_number(each["value"], units.get(each["field"], "")), each["typical"]) for each in reasons
     )
+    return "; ".join(f"{field} {value}, usually {show_number(typical)}" for field, value, typical in parts)
 
 
-def phrase_incident(event: Event, job: Job) -> str:
+def phrase_time(seconds: float, is_timed: bool) -> str:
+    """Where records have no time, each counts as a second."""
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}Z" if is_timed else f"record {seconds:,.0f}"
+
+
+def phrase_incident(event: Event, job: Job, is_timed: bool = True) -> str:
     """With its length, if the event closes it."""
     subject = f"{_printable(event.entity)}: " if event.entity else ""
-    length = f", for {_phrase_seconds((event.time - event.started).total_seconds())}" if event.cause else ""
+    seconds = (event.time - event.started).total_seconds()
+    length = f", for {_phrase_seconds(seconds) if is_timed else f'{seconds:,.0f} records'}" if event.cause else ""
     return subject + ("silent" if event.kind == "silent" else phrase(event.reasons, job)) + length
 
 
@@ -34,7 +41,7 @@ def _phrase_seconds(seconds: float) -> str:
     return f"{seconds / size:.0f} {unit}"
 
 
-def _show(value: float | str | None, unit: str = "") -> str:
+def show_number(value: float | str | None, unit: str = "") -> str:
     if value is None:
         return "missing"
     if isinstance(value, str):

@@ -99,15 +99,18 @@ class Learner:
         self.generation, self._rebuild, self._model_rows = generation, None, generation.n_rows
         self.window.fresh = 0
 
+    def rebuild(self, time: float) -> None:
+        self._started_at, self._rebuild_rows = time, self.window.size
+        material, recent = self._gather(time)
+        self._rebuild = self._rebuilder.start(partial(build_checked, self._job, material, recent))
+        self._finish()
+
     def refresh(self, time: float, *, is_timed: bool) -> None:
         """Swap in a finished rebuild, and start one that is due. `time` is the stream's, or else a count."""
         self._finish()
         time = max(time, self._others_time)
         if self._rebuild is None and self.may_build and self._is_due(time if is_timed else None):
-            self._started_at, self._rebuild_rows = time, self.window.size
-            material, recent = self._gather(time)
-            self._rebuild = self._rebuilder.start(partial(build_checked, self._job, material, recent))
-            self._finish()
+            self.rebuild(time)
 
     def _is_due(self, time: float | None) -> bool:
         if self.generation is None:

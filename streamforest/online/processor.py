@@ -2,21 +2,24 @@
 
 import logging
 import math
+from collections import deque
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import repeat
 from time import perf_counter
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.errors import InputError
-from streamforest.job import Job
+from streamforest.job import Format, Job
 from streamforest.online.entities import Floats
 from streamforest.online.episodes import LONGEST_SECONDS, LONGEST_SHARE, NEW_NORMAL, Rules, Scored, follow_episodes
 from streamforest.online.evidence import find_bar, make_persistence
 from streamforest.online.features import Features, Step
-from streamforest.online.incidents import Event, Incidents
+from streamforest.online.incidents import Event, Explain, Incidents
 from streamforest.online.judge import Judge, Members
 from streamforest.online.learner import FIRST_MODEL_ROWS, Learner, Rebuilder
 from streamforest.online.teacher import Teacher
@@ -24,8 +27,11 @@ from streamforest.online.window import Sample
 from streamforest.records.batch import NULL, Batch, DeadLetter, Results
 from streamforest.records.decode import Columns, Decoder
 from streamforest.records.encode import encode_results, make_results, record_ids
+from streamforest.records.inputs import as_batch
 
 LEAST_PAGING_ROWS = 2_048  # In the model's window.
+_MOST_UNTAKEN_EVENTS = 100_000
+_DECODER = msgspec.json.Decoder()
 _WARMING_UP: Members = {
     "status": repeat("warming_up"),
     "score": repeat(None),
@@ -48,8 +54,26 @@ class Outcome(NamedTuple):
     model_seconds: float
 
 
+class Judged(NamedTuple):
+    """One step, as a watcher sees it."""
+
+    step: Step
+    ids: list[str]
+    scored: Scored
+    changes: NDArray[np.int8]
+    labels: list[Any] | None
+    keys: list[Any]
+    explain: Explain
+
+
 class Processor:
-    """One job's state and model. Each record is scored before anything is learnt from it."""
+    """One job's state and model. Each record is scored before anything is learnt from it.
+
+    >>> processor = Processor(Job.from_dict({"name": "hosts", "fields": ["cpu"]}))
+    >>> results = processor.process({"cpu": 20 + number % 7} for number in range(2_000))
+    >>> processor.process({"cpu": 97})["reasons"]
+    [{'field': 'cpu', 'value': 97.0, 'typical': 23.0}]
+    """
 
     def __init__(self, job: Job, rebuilder: Rebuilder | None = None) -> None:
         self.job = job
@@ -60,8 +84,45 @@ class Processor:
         self.persistence = make_persistence()
         self.new_normals = 0
         self.n_partitions = 1
+        self.learns = True  # If not, the model is frozen. Entities' baselines still follow them.
+        self.position = 0  # How many records `process` has taken.
+        self.result_format: Format | None = job.output.format  # None if results are not wanted.
+        self.watchers: list[Callable[[Judged], None]] = []
+        self._events: deque[Event] = deque(maxlen=_MOST_UNTAKEN_EVENTS)
         self._decoder, self._judge = Decoder(job), Judge(job, self.learner.texts, self.features.baselined)
         self._model_seconds = 0.0
+
+    def process(self, records: Any) -> Any:
+        """Take dicts, bytes in the job's input format, or a pandas or polars frame, and give a result for each.
+
+        One dict or bytes gives one result. That of a record that cannot be read has the status "dead_letter".
+        """
+        if isinstance(records, Mapping | bytes | str):
+            return self.process([records])[0]
+        batch, self.result_format = as_batch(records, self.job.input.topic or self.job.name, self.position), "json"
+        outcome, self.position = self.process_batch(batch), self.position + len(batch)
+        self._events += outcome.events
+        results = dict(zip(outcome.rows.tolist(), _DECODER.decode_lines(outcome.results.values.data), strict=True))
+        for letter in outcome.dead_letters:
+            result = {
+                "id": f"{letter.topic}/0/{letter.offset}",
+                "status": "dead_letter",
+                "score": None,
+                "anomaly": False,
+            }
+            results[letter.offset - self.position + len(batch)] = result | {"model": None, "reason": letter.reason}
+        return [results[row] for row in range(len(batch))]
+
+    def take_events(self) -> list[dict[str, Any]]:
+        """The incidents that `process` has opened and closed since the last call."""
+        return [msgspec.to_builtins(self._events.popleft()) for _ in range(len(self._events))]
+
+    def finish_learning(self) -> None:
+        """At the end of the past: take the labels that are still to come, and build a model of all that is known."""
+        if self.teacher:
+            self.teacher.deliver(math.inf)
+        if self.learner.window.size >= FIRST_MODEL_ROWS:
+            self.learner.rebuild(self.features.clocks.latest)
 
     def process_batch(self, batch: Batch, now: float | None = None) -> Outcome:
         """`now` is the wall clock in epoch seconds, for a live job. No record's time can be after it."""
@@ -83,14 +144,15 @@ class Processor:
                 names, partitions[part], offsets[part], times[part], columns.numbers[part], now
             )
             scores[part], members = self._take_step(step, ids[part], labels, keys)
-            results += make_results({"id": ids[part], **({"entity": names} if names else {}), **members})
+            if self.result_format:
+                results += make_results({"id": ids[part], **({"entity": names} if names else {}), **members})
             self._refresh(batch)
         if batch.idle and now is not None:
             for partition in batch.idle:
                 self.features.clocks.note_idle(partition, now, self.job.incidents.max_delay)
             self.incidents.search_silence()
 
-        encoded = Results(partitions, batch.keys.take(rows), encode_results(results, self.job.output.format))
+        encoded = Results(partitions, batch.keys.take(rows), encode_results(results, self.result_format or "json"))
         tombstones, events = len(batch) - len(rows) - len(columns.dead_letters), self.incidents.take_events()
         return Outcome(
             encoded, columns.dead_letters + bad_labels, events, rows, scores, tombstones, self._model_seconds
@@ -121,7 +183,7 @@ class Processor:
         if model:
             scores, heights, unexcused = self._judge.score(model, step)
             guesses, predictions = self._judge.predict(model, step, unexcused)
-            members = self._judge.describe(model, step, scores) | predictions
+            members = self._judge.describe(model, step, scores) | predictions if self.result_format else {}
         self._model_seconds += perf_counter() - started
 
         sample = Sample.of(step.features, step.partitions, step.offsets, step.times / self.job.window.half_life)
@@ -129,9 +191,13 @@ class Processor:
             self.features.entities.states,
             Scored(step.slots, step.nows, sample.hashes, step.is_ready, scores, heights, unexcused),
         )
-        verdicts = follow_episodes(states, self.persistence, scored, self._make_rules())
-        if model:
-            self.incidents.follow(step, ids, scores, verdicts, partial(self._judge.explain, model, step))
+        verdicts = follow_episodes(states, self.persistence, scored, self.make_rules(self.job.incidents.sensitivity))
+        explain: Explain = partial(self._judge.explain, model, step) if model else lambda _: []
+        self.incidents.follow(step, ids, scores, verdicts, explain)
+        for watch in self.watchers:
+            watch(Judged(step, ids, scored, verdicts.changes, labels, keys or ids, explain))
+        if not self.learns:
+            return scores, members
         for row in np.flatnonzero(verdicts.verdicts == NEW_NORMAL).tolist():
             self.new_normals += 1
             log.warning("the shift at %s has lasted so long that it is now learnt as the new normal", ids[row])
@@ -140,10 +206,10 @@ class Processor:
             self.teacher.observe(sample, step.times, keys or ids, labels, unexcused, guesses)
         return scores, members
 
-    def _make_rules(self) -> Rules:
+    def make_rules(self, sensitivity: float) -> Rules:
         model, span, bar = self.learner.generation, self.job.window.relearn_after, math.inf
         if model and model.n_rows >= min(LEAST_PAGING_ROWS, self.job.window.size):
-            bar = find_bar(model.population, self.job.incidents.sensitivity)
+            bar = find_bar(model.population, sensitivity)
         least_history = 0 if self.job.entity else FIRST_MODEL_ROWS
         return Rules(least_history, float(span or LONGEST_SECONDS), math.inf if span else LONGEST_SHARE, bar)
 
@@ -167,4 +233,7 @@ class Processor:
         return np.where((milliseconds >= 0) & (milliseconds < 1e14), milliseconds / 1_000, np.nan)
 
     def _refresh(self, batch: Batch) -> None:
-        self.learner.refresh(self.features.clocks.latest, is_timed=bool(self.job.time) or batch.timestamps is not None)
+        if self.learns:
+            self.learner.refresh(
+                self.features.clocks.latest, is_timed=bool(self.job.time) or batch.timestamps is not None
+            )

@@ -9,7 +9,7 @@ from streamforest.online.entities import Floats
 from streamforest.online.features import Features
 from streamforest.online.join import Join
 from streamforest.online.labelled import LabelledWindow
-from streamforest.online.labels import Codes
+from streamforest.online.labels import YES, Codes
 from streamforest.online.quality import LiveQuality
 from streamforest.online.window import Sample
 from streamforest.records.batch import Batch, DeadLetter
@@ -40,29 +40,37 @@ class Teacher:
         codes = np.full(rows.size, np.nan) if labels is None else self.codes.encode(labels)
         if self.join:
             self.join.remember(self._extend(rows, times, codes, -np.inf), hash_texts(keys), times, scores, guesses)
-            self._deliver(now := self._features.clocks.latest)
+            self.deliver(now := self._features.clocks.latest)
             self.join.advance(now)
         elif len(known := np.flatnonzero(~np.isnan(codes))):
             self.received += len(known)
             self.quality.add(codes[known], guesses[known])
             self.labelled.add(self._extend(rows.take(known), times[known], codes[known], 0))
 
-    def receive(self, batch: Batch) -> list[DeadLetter]:
-        """Labels from a topic count at once. Those from a file wait until the stream reaches their times."""
+    def receive(self, batch: Batch, *, is_scheduled: bool = False) -> list[DeadLetter]:
+        """Labels count at once, unless they are to wait until the stream reaches their times."""
         is_file = batch.timestamps is None
         if is_file not in self._decoders:
             self._decoders[is_file] = LabelDecoder(self._job, self._settings, is_file=is_file)
         messages = self._decoders[is_file].decode(batch)
         codes = self.codes.encode(messages.labels)
         usable = np.flatnonzero(~np.isnan(codes))
-        if is_file:
+        if is_scheduled:
             self._scheduled.append((messages, codes, usable[np.argsort(messages.times[usable], kind="stable")]))
         else:
             self._match(messages, codes, usable)
             self.positions |= batch.positions
         return messages.dead_letters
 
-    def _deliver(self, now: float) -> None:
+    def find_scheduled_positives(self) -> Floats:
+        """The keys whose latest label to come is yes."""
+        labels = [
+            (each.times[row], each.keys[row], codes[row]) for each, codes, order in self._scheduled for row in order
+        ]
+        latest = {key: code for _, key, code in sorted(labels, key=lambda label: label[0])}
+        return np.array([key for key, code in latest.items() if code == YES])
+
+    def deliver(self, now: float) -> None:
         waiting = []
         for messages, codes, order in self._scheduled:
             count = int(np.count_nonzero(messages.times[order] <= now))

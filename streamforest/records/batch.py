@@ -1,8 +1,9 @@
 """Records as columns: what sources give and sinks take."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from datetime import tzinfo
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +41,21 @@ class Spans(NamedTuple):
         return None if length == NULL else self.data[start : start + length]
 
 
+class Table(Protocol):
+    """Records that are already columns."""
+
+    @property
+    def names(self) -> list[str]: ...
+
+    def has(self, path: str) -> bool: ...
+
+    def read_numbers(self, paths: Sequence[str], reasons: dict[int, str]) -> list[NDArray[np.float64]]:
+        """A row that cannot be read enters `reasons`."""
+
+    def read_values(self, path: str, zone: tzinfo, *, is_vector: bool = False, is_any: bool = False) -> list[Any]:
+        """Texts or numbers, with times as epoch seconds. With `is_any`, lists too."""
+
+
 @dataclass(frozen=True)
 class Batch:
     """Input records from any of one topic's partitions. Each partition's records are together, in offset order."""
@@ -54,9 +70,41 @@ class Batch:
     labels: "Batch | None" = None  # Late labels that have come meanwhile.
     schemas: Mapping[int, Any] = field(default_factory=dict)  # For Avro, by id.
     idle: Collection[int] = ()  # Partitions that the broker has just confirmed to hold nothing more.
+    format: str | None = None  # If it is not the job's.
+    table: Table | None = None  # In place of `values`.
+    lines: NDArray[np.int64] | None = None  # Where a file has each record.
+
+    @classmethod
+    def of_file(
+        cls, topic: str, first_offset: int, lines: NDArray[np.int64], values: Spans | None = None, **form: Any
+    ) -> "Batch":
+        count, zeros = len(lines), np.zeros(len(lines), np.int64)
+        origins = topic, np.zeros(count, np.int32), first_offset + np.arange(count), None
+        return cls(
+            *origins,
+            Spans.nulls(count),
+            values or Spans(b"", zeros, zeros),
+            {0: first_offset + count},
+            lines=lines,
+            **form,
+        )
 
     def __len__(self) -> int:
         return len(self.offsets)
+
+    def take(self, rows: NDArray[np.intp]) -> "Batch":
+        """Of a topic's batch."""
+        timestamps = None if self.timestamps is None else self.timestamps[rows]
+        origins = {"partitions": self.partitions[rows], "offsets": self.offsets[rows], "timestamps": timestamps}
+        return replace(self, **origins, keys=self.keys.take(rows), values=self.values.take(rows))  # type: ignore[arg-type]
+
+    def locate(self, offset: int, partition: int = 0) -> str:
+        """One of its records, for a person."""
+        return (
+            f"{self.topic}/{partition}/{offset}"
+            if self.lines is None
+            else f"line {self.lines[offset - self.offsets[0]]:,}"
+        )
 
 
 class Results(NamedTuple):

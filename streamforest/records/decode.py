@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.job import Job
-from streamforest.records.avro import read_record, require_avro
-from streamforest.records.batch import NULL, Batch, DeadLetter, Spans
+from streamforest.records.avro import read_record
+from streamforest.records.batch import NULL, Batch, DeadLetter, Spans, Table
 from streamforest.records.layout import Layout
 from streamforest.records.schema import Level, is_absent
-from streamforest.records.values import MAX_TEXT_LENGTH, Floats, read_categories, read_names, read_times, read_vectors
+from streamforest.records.times import TimeReader
+from streamforest.records.values import MAX_TEXT_LENGTH, Floats, read_categories, read_names, read_vectors
 
 MAX_KEY_BYTES = 128 * 1024  # A result repeats its record's key, and must fit in a Kafka message.
 _FORMAT_NAMES = {"json": "JSON", "msgpack": "MessagePack", "avro": "Avro"}
@@ -51,28 +52,32 @@ class Decoder:
         ]
         numbers = [self._layout.names[column] for column in self._number_columns]
         self._level = Level.of(numbers, self._texts, len(self._vectors))
-        self._is_json = job.input.format == "json"
-        decoder = msgspec.json.Decoder if self._is_json else msgspec.msgpack.Decoder
-        self._decode: Callable[[bytes], Any] = decoder(self._level.struct, strict=False).decode
+        self._times, self._format = TimeReader(job.zone, job.day_first), str(job.input.format)
         self._schemas: Mapping[int, Any] = {}
-        if job.input.format == "avro":
-            require_avro()
-            self._decode = lambda record: msgspec.convert(
+        self._decoders: dict[str, Callable[[bytes], Any]] = {
+            "json": msgspec.json.Decoder(self._level.struct, strict=False).decode,
+            "msgpack": msgspec.msgpack.Decoder(self._level.struct, strict=False).decode,
+            "avro": lambda record: msgspec.convert(
                 read_record(record, self._schemas), self._level.struct, strict=False
-            )
+            ),
+        }
 
     def decode(self, batch: Batch, *, needs_keys: bool = False) -> Columns:
         rows = np.flatnonzero(batch.values.lengths != NULL)
         reasons: dict[int, str] = {}
-        self._schemas = batch.schemas
-        numbers, texts = self._read(batch.values.take(rows), reasons)
+        self._schemas, self._format = batch.schemas, batch.format or self._job.input.format
+        numbers, texts = (
+            self._read_table(batch.table, len(rows), reasons)
+            if batch.table
+            else self._read(batch.values.take(rows), reasons)
+        )
         category_texts = self._fill_columns(numbers, texts, reasons)
         labels, times = texts.get(self._label_field), texts.get(self._job.time)
         entities, keys = (
             read_names(texts[path]) if path else None for path in (self._job.entity, self._job.join_field)
         )
         keys = keys and [key or "" for key in keys]
-        seconds = None if times is None else read_times(times, self._job.zone)
+        seconds = None if times is None else self._times.read(times, must_decide=batch.lines is not None)
         columns = Columns(rows, numbers, labels, entities, keys, seconds, category_texts, [])
         for places, reason in self._find_faults(columns, batch.keys.lengths[rows], needs_keys):
             reasons = dict.fromkeys(places, reason) | reasons
@@ -95,6 +100,21 @@ class Decoder:
             for column, part in found.items():
                 texts[self._texts[column]] += part
         return numbers, texts
+
+    def _read_table(
+        self, table: Table, count: int, reasons: dict[int, str]
+    ) -> tuple[Floats, dict[str | None, list[Any]]]:
+        numbers, paths = (
+            np.empty((len(self._layout.names), count)),
+            [self._layout.names[each] for each in self._number_columns],
+        )
+        for column, values in zip(self._number_columns, table.read_numbers(paths, reasons), strict=True):
+            numbers[column] = values
+        # A file to be scored need not have labels.
+        there = [path for path in self._texts if path != self._label_field or table.has(path)]
+        texts: dict[str | None, list[Any]] = {path: [None] * count for path in self._texts}
+        texts |= {path: table.read_values(path, self._job.zone, is_vector=path in self._vectors) for path in there}
+        return np.ascontiguousarray(numbers.T), texts
 
     def _fill_columns(
         self, numbers: Floats, texts: dict[str | None, list[Any]], reasons: dict[int, str]
@@ -137,7 +157,7 @@ class Decoder:
             reason = f"no {what} in {job.entity}: expected a number, or 1 to {MAX_TEXT_LENGTH} characters"
             yield [index for index, name in enumerate(entities) if not name or len(name) > MAX_TEXT_LENGTH], reason
         if columns.times is not None:
-            reason = f"no time in {job.time}: expected an epoch number or ISO 8601"
+            reason = f"no time in {job.time}: expected an epoch number, or a date such as ISO 8601's"
             yield np.flatnonzero(np.isnan(columns.times)).tolist(), reason
 
     def _decode_chunks(self, values: Spans, reasons: dict[int, str]) -> Iterator[tuple[int, list[Any]]]:
@@ -151,7 +171,7 @@ class Decoder:
             objects: list[Any] = []
             while len(objects) < len(records):
                 try:
-                    objects.extend(map(self._decode, remaining))  # Keeps what came before an error.
+                    objects.extend(map(self._decoders[self._format], remaining))  # Keeps what came before an error.
                 except (msgspec.DecodeError, ValueError, RecursionError):
                     try:
                         objects.append(self._decode_leniently(records[len(objects)]))
@@ -162,8 +182,8 @@ class Decoder:
 
     def _decode_leniently(self, record: bytes) -> Any:
         """Many producers write NaN and Infinity, which are not strictly JSON."""
-        if not self._is_json:
-            return self._decode(record)
+        if self._format != "json":
+            return self._decoders[self._format](record)
         return msgspec.convert(json.loads(record.decode("utf-8-sig")), self._level.struct, strict=False)
 
     def _describe(self, error: Exception) -> str:
@@ -172,7 +192,7 @@ class Decoder:
         if isinstance(error, RecursionError):
             return "the record is nested too deeply"
         if not isinstance(error, msgspec.ValidationError):
-            return f"not valid {_FORMAT_NAMES[self._job.input.format]}: {error}"
+            return f"not valid {_FORMAT_NAMES[self._format]}: {error}"
         problem, _, place = str(error).partition(" - at ")
         problem = re.sub(r"Expected `[^`]*float \| null`", "expected a number", problem).replace("`", "")
         path = place.rpartition("$")[2].strip(".`")

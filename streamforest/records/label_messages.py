@@ -33,24 +33,39 @@ class LabelDecoder:
         time = (job.time or "time") if is_file else None
         labels = Labels(settings.field, task=settings.task)
         self._decoder = Decoder(
-            Job(job.name, ["record"], input=input, time=time, entity=settings.on or "id", labels=labels), is_label=True
+            Job(
+                job.name,
+                ["record"],
+                input=input,
+                time=time,
+                day_first=job.day_first,
+                entity=settings.on or "id",
+                labels=labels,
+            ),
+            is_label=True,
         )
         self._record_decoder = Decoder(replace(job, input=input, labels=None))
-        self._unwrap = (msgspec.json if input.format == "json" else msgspec.msgpack).Decoder(_Carrier).decode
+        self._format = input.format
+        self._unwrap: dict[str, Any] = {
+            "json": msgspec.json.Decoder(_Carrier),
+            "msgpack": msgspec.msgpack.Decoder(_Carrier),
+        }
 
     def decode(self, batch: Batch) -> LabelMessages:
         columns = self._decoder.decode(batch)
         rows, records = columns.rows, {}
         for index, row in enumerate(rows.tolist() if b"record" in batch.values.data else ()):
             try:
-                if len(record := self._unwrap(batch.values.item(row) or b"").record) > len("null"):
+                if len(
+                    record := self._unwrap[batch.format or self._format].decode(batch.values.item(row) or b"").record
+                ) > len("null"):
                     records[index] = bytes(record)
             except msgspec.DecodeError:  # Not strictly JSON. Its label can still be joined.
                 continue
         places = np.array(list(records), np.intp)
         origins = batch.topic, batch.partitions[rows[places]], batch.offsets[rows[places]]
         carried = self._record_decoder.decode(
-            Batch(*origins, None, Spans.nulls(len(places)), Spans.of(list(records.values())), {})
+            Batch(*origins, None, Spans.nulls(len(places)), Spans.of(list(records.values())), {}, format=batch.format)
         )
         times = np.zeros(len(rows)) if batch.timestamps is None else batch.timestamps[rows] / 1_000
         return LabelMessages(

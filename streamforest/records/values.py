@@ -1,10 +1,9 @@
-"""Reading the values that are not plain numbers: names, categories, times and vectors."""
+"""Reading the values that are not plain numbers: names, categories and vectors."""
 
 import math
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import datetime, tzinfo
 from itertools import chain
 from typing import Any
 
@@ -16,7 +15,6 @@ from streamforest.records.schema import ABSENT
 from streamforest.trees.sampling import draw_fraction
 
 MAX_TEXT_LENGTH = 256
-_LATEST_SECONDS = 1e11  # The year 5138. A larger number is in a smaller unit.
 
 Floats = NDArray[np.float64]
 Label = str | int | bool
@@ -49,25 +47,6 @@ def read_categories(values: list[Any]) -> tuple[Floats, dict[float, str]]:
     hashes = [ABSENT if text is None else float(zlib.crc32(text.encode())) for text in texts]
     known = {code: text[:MAX_TEXT_LENGTH] for code, text in zip(hashes, texts, strict=True) if text}
     return _look_up(dict(zip(distinct, hashes, strict=True)).__getitem__, values), known
-
-
-def read_times(values: list[Any], zone: tzinfo) -> Floats:
-    """Epoch seconds, or NaN for what is not a time. `zone` is for ISO 8601 without an offset."""
-
-    def parse(value: Any) -> float:
-        try:
-            if isinstance(value, str) and not value.replace(".", "", 1).isdigit():
-                moment = datetime.fromisoformat(value.strip().upper())
-                return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
-            return math.nan if isinstance(value, bool) else float(value)
-        except (TypeError, ValueError, OverflowError):
-            return math.nan
-
-    known = {value: parse(value) for value in dict.fromkeys(values)}
-    times = _look_up(known.__getitem__, values)
-    for _ in ("milliseconds", "microseconds", "nanoseconds"):
-        times[times >= _LATEST_SECONDS] /= 1_000
-    return np.where((times >= 0) & (times < _LATEST_SECONDS), times, np.nan)
 
 
 def read_vectors(values: list[Any], size: int) -> tuple[Floats, list[int]]:

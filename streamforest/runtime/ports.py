@@ -16,9 +16,6 @@ class Source(Protocol):
     def commit(self, positions: Mapping[int, int], *, wait: bool) -> None:
         """Record that all before these offsets is done. With `wait`, return once that is stored, or raise."""
 
-    def lag(self) -> Mapping[int, int | None]:
-        """For each partition now held, how many offsets lie past the last commit (None while unknown). No I/O."""
-
 
 class Receipt(Protocol):
     def acknowledged(self, timeout: float) -> bool:

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from urllib.request import Request, urlopen
 
 from streamforest.job import SchemaRegistry
-from streamforest.records.avro import find_schema_ids, parse_schema
+from streamforest.records.avro import find_schema_ids, parse_schema, require_avro
 from streamforest.records.batch import Batch
 from streamforest.runtime.secret_values import reveal
 
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 class Registry:
     def __init__(self, settings: SchemaRegistry) -> None:
+        require_avro()
         self.schemas: dict[int, Any] = {}
         self._url, self._credentials = settings.url.rstrip("/"), None
         if settings.username is not None:

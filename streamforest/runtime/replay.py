@@ -1,28 +1,72 @@
-"""A job running on a file."""
+"""A job running on the past: a file, or a stretch of its topic."""
 
-from threading import Event
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from threading import Event as Flag
 from typing import IO
 
-from msgspec.structs import replace
-
 from streamforest.errors import InputError, JobError
-from streamforest.job import Input, Job
+from streamforest.job import Job
+from streamforest.online.incidents import Event
 from streamforest.online.processor import Processor
-from streamforest.runtime.files import LineSink, LineSource
+from streamforest.records.batch import Batch, DeadLetter, Results
+from streamforest.runtime.files.opening import read_batches
 from streamforest.runtime.loop import Observer, run_loop
+
+
+class _Past:
+    """The source and the sink. The commands report dead letters and incidents themselves."""
+
+    is_live = False
+
+    def __init__(self, batches: Iterator[Batch], results: IO[bytes] | None) -> None:
+        self._batches, self._results = batches, results
+
+    def poll(self) -> Batch | None:
+        return next(self._batches, None)
+
+    def commit(self, positions: Mapping[int, int], *, wait: bool) -> None:
+        """The past is always replayed from its start."""
+
+    def send(self, results: Results, dead_letters: Sequence[DeadLetter], events: Sequence[Event] = ()) -> "_Past":
+        if self._results:
+            self._results.write(results.values.data)  # JSON results already lie in their buffer as lines.
+        return self
+
+    def acknowledged(self, timeout: float) -> bool:
+        return True
+
+
+def read_records(job: Job, file: IO[bytes]) -> Iterator[Batch]:
+    others = job.time, job.entity, job.label_field, job.join_field
+    return read_batches(file, job.input.topic or job.name, [*job.fields, *filter(None, others)])
+
+
+def schedule_labels(processor: Processor, labels: IO[bytes] | Iterable[Batch]) -> None:
+    """Each is held back until the stream reaches the time at which it came."""
+    job = processor.job
+    if not (processor.teacher and job.labels and job.labels.topic):
+        raise JobError("a file of labels stands in for `labels.topic`, which the job does not set")
+    paths = [job.labels.field, job.labels.on or "id"]
+    for batch in read_batches(labels, job.labels.topic, paths) if hasattr(labels, "read") else labels:  # type: ignore[arg-type]
+        for letter in processor.teacher.receive(batch, is_scheduled=True) if len(batch) else ():
+            if batch.lines is not None:
+                raise InputError(f"{batch.locate(letter.offset)} of the labels: {letter.reason}")
+
+
+def replay_batches(
+    processor: Processor, batches: Iterator[Batch], results: IO[bytes] | None, observe: Observer
+) -> None:
+    """Results are JSON Lines, whatever the format of the job's topic. Rebuilds run inline."""
+    processor.result_format = "json" if results else None
+    past = _Past(batches, results)
+    run_loop(past, processor, past, observe, Flag())
 
 
 def replay(
     job: Job, records: IO[bytes], results: IO[bytes] | None, observe: Observer, labels: IO[bytes] | None = None
 ) -> Processor:
-    """Score JSON Lines into JSON Lines, whatever the formats of the job's topics. Rebuilds run inline."""
-    job = replace(job, input=Input(job.input.topic), output=replace(job.output, format="json"))
     processor = Processor(job)
     if labels:
-        if not (processor.teacher and job.labels and job.labels.topic):
-            raise JobError("a file of labels stands in for `labels.topic`, which the job does not set")
-        for batch in iter(LineSource(labels, job.labels.topic).poll, None):
-            for letter in processor.teacher.receive(batch):
-                raise InputError(f"line {letter.offset + 1} of the labels: {letter.reason}")
-    run_loop(LineSource(records, job.input.topic or job.name), processor, LineSink(results), observe, Event())
+        schedule_labels(processor, labels)
+    replay_batches(processor, read_records(job, records), results, observe)
     return processor

@@ -1,75 +1,106 @@
-import numpy as np
+import json
+import re
+import time
+from pathlib import Path
+
 import pytest
-from click.testing import CliRunner
+from playwright.sync_api import sync_playwright
 
-from streamforest.cli.main import main
-from streamforest.runtime import files
-from tests.streams import Stream, as_records, make_job, normal_rows, strict_json
+from streamforest.runtime.files import records
+from tests.conftest import require_program
+from tests.kafka_support import create_topic, partition_counts, produce
+from tests.streams import Fleet, Stream, as_records, make_job, normal_rows, on, strict_json
 
-RECORDS = as_records(np.vstack([normal_rows(2_000), [[9.0] * 4]]))
+RECORDS = as_records(normal_rows(2_000))
+HOSTILE = "<img src=x onerror=alert(1)>\x1b[2J"
 
 
 @pytest.fixture
-def backtest(tmp_path, monkeypatch):
-    def run(content, *options, job="name: in\nfields: [f0, f1, f2, f3]\n"):
-        (tmp_path / "job.yaml").write_text(job)
-        (tmp_path / "in.jsonl").write_bytes(content)
-        run = CliRunner().invoke(main, ["backtest", "job.yaml", "in.jsonl", *(options or ["--output", "out.jsonl"])])
-        output = tmp_path / "out.jsonl"
-        return run, [strict_json(line) for line in output.read_text().splitlines()] if output.exists() else None
+def backtest(command):
+    def run(lines, *options, job="name: in\nfields: [f0, f1, f2, f3]\n", **expected):
+        Path("job.yaml").write_text(job)
+        Path("in.jsonl").write_bytes(b"\n".join(lines))
+        return command("backtest", "job.yaml", "in.jsonl", *options, **expected)
 
-    monkeypatch.chdir(tmp_path)
     return run
 
 
-@pytest.mark.parametrize(
-    "content",
-    [b"\n".join(RECORDS), b"\xef\xbb\xbf" + b"\r\n".join(RECORDS) + b"\r\n\r\n  \n"],
-    ids=["plain", "windows"],
-)
-def test_a_file_gives_the_results_of_the_same_records_in_a_topic(backtest, content):
-    run, results = backtest(content)
-    assert (run.exit_code, run.stderr) == (0, "")
-    assert results == Stream(make_job()).results(RECORDS)
-    assert "line 2,001 scored" in run.stdout
+def read_results():
+    return [strict_json(line) for line in Path("out").read_text().splitlines()]
+
+
+def test_a_file_gives_the_results_of_the_same_records_in_a_topic(backtest):
+    job = "name: a\nfields: [f0, f1, f2, f3]\ninput: {topic: in, format: msgpack}\noutput: {format: msgpack}"
+    run = backtest([b"\xef\xbb\xbf\r", *RECORDS, b" ", b'{"f0": 99}'], "--output", "out", job=job)
+    assert read_results()[:-1] == Stream(make_job()).results(RECORDS)
+    assert (run.stderr, "line 2,003 scored" in run.stdout) == ("", True)
 
 
 def test_lines_keep_their_numbers_across_chunks_blanks_and_bad_lines(backtest, monkeypatch):
-    monkeypatch.setattr(files, "_CHUNK_BYTES", 100)
-    run, results = backtest(b"\n".join([*RECORDS[:3], b"", b'{"f0": "high"}', *RECORDS[:2], b'{"f0": 1']))
-    assert [result["id"] for result in results] == [f"in/0/{line}" for line in (0, 1, 2, 5, 6)]
+    monkeypatch.setattr(records, "_CHUNK_BYTES", 100)
+    run = backtest([*RECORDS[:3], b"", b'{"f0": "high"}', *RECORDS[:2], b'{"f0": 1'], "--output", "out")
+    assert [result["id"] for result in read_results()] == [f"in/0/{number}" for number in (0, 1, 2, 4, 5)]
     assert "line 5: wrong type in f0" in run.stderr
     assert "line 8: not valid JSON" in run.stderr
 
 
-def test_files_are_json_whatever_the_topics_hold(backtest):
-    job = "name: a\nfields: [f0]\ninput: {topic: b, format: msgpack}\noutput: {format: msgpack}"
-    assert backtest(RECORDS[0], job=job)[1][0]["id"] == "b/0/0"
+def test_an_endless_line_is_refused(backtest):
+    assert "line 1 is longer than 16 MiB" in backtest([b"{" + b"1," * 10_000_000], exit_code=1).stderr
 
 
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (b"", "no readable record"),
-        (b'{"F0": 1}\n' * 50, "30 more lines"),
-        (b"f0,f1\n1,2\n", "one JSON object a line"),
-        (b"\n".join(RECORDS[:5]).decode().encode("utf-16"), "not UTF-8"),
-        (b"[" + b"1," * 10_000_000, "line 1 is longer than 16 MiB"),
-    ],
-    ids=["empty", "other fields", "csv", "utf-16", "one long line"],
-)
-def test_a_file_without_records_is_an_error(backtest, content, cause):
-    run, _ = backtest(content)
-    assert run.exit_code == 1
-    assert cause in run.stderr
-
-
-def test_the_input_is_never_overwritten(backtest, tmp_path):
-    assert backtest(RECORDS[0], "--output", "./in.jsonl")[0].exit_code == 2
-    assert (tmp_path / "in.jsonl").read_bytes() == RECORDS[0]
+def test_the_input_is_never_overwritten(backtest):
+    backtest(RECORDS[:1], "--report", "./in.jsonl", exit_code=2)
+    assert Path("in.jsonl").read_bytes() == RECORDS[0]
 
 
 def test_mistakes_give_one_line(backtest):
-    for run, _ in backtest(RECORDS[0], job="nmae: a"), backtest(RECORDS[0], "--output", "no/such/folder.jsonl"):
-        assert run.exit_code != 0
+    for run in backtest(RECORDS, job="nmae: a", exit_code=2), backtest(RECORDS, "--output", "no/such", exit_code=1):
         assert len(run.stderr.splitlines()) == 1
+
+
+def test_incidents_pages_labels_and_the_report(backtest):
+    def named(record):
+        return record | {"host": HOSTILE if record["host"] == "web-2" else record["host"], "y": record["cpu"] > 400}
+
+    fleet = Fleet()
+    lines = (
+        fleet.records(900, named)
+        + fleet.records(8, lambda record: named(on("web-2", cpu=500)(record)))
+        + fleet.records(100, named)
+    )
+    job = "name: a\ntime: ts\nentity: host\nfields: [cpu, load]\nlabels: {field: y}"
+    output = backtest(lines, "--report", "report.html", "--pages-per-week", 5, job=job).stdout
+    assert re.search(r"2026-01-01 15:04:00Z .*img.*: cpu 500, usually 1[45]", output)
+    assert "\x1b" not in output
+    assert re.search(r"recall 100.0%.*\n +0 +1 +10.0 +1 +<- the job's.*sensitivity: -6", output, re.DOTALL)
+
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+        page, requests = (
+            playwright.chromium.launch(executable_path=require_program("chromium"), args=quiet).new_page(),
+            [],
+        )
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(address := Path("report.html").resolve().as_uri())
+        assert (requests, page.locator("img").count()) == ([address], 0)
+        assert "<img src=x" in page.locator("h3").inner_text()
+        assert page.get_by_label("cpu").locator("path").last.bounding_box()["height"] > 50
+        assert "out of bag" in page.locator("body").inner_text()
+    assert Path("report.html").stat().st_size < 50_000
+
+
+def test_a_range_of_the_topic_is_read_and_nothing_is_written(command, broker):
+    topic, now = create_topic(broker, 2), int(time.time())
+    produce(
+        broker,
+        topic,
+        [{"value": record, "timestamp": 1_000 * (now - 60 * (2_000 - index))} for index, record in enumerate(RECORDS)],
+    )
+    Path("job.yaml").write_text(command("init", "--bootstrap-servers", broker, "--topic", topic).stdout)
+    topics = partition_counts(broker)
+    assert (
+        "records      1,000\n"
+        in command("backtest", "job.yaml", "--since", "1500.5m", "--until", "500.5m", "-o", "out").stdout
+    )
+    assert json.loads(Path("out").read_text().splitlines()[0])["id"].startswith(topic)
+    assert partition_counts(broker) == topics

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import kubernetes_validate
 import pytest
@@ -40,8 +41,15 @@ def test_the_manifests_fit_the_kubernetes_schemas():
     assert Job.from_dict(YAML(typ="safe").load(manifests[0]["data"]["job.yaml"])).metrics.host == "0.0.0.0"
 
 
+@pytest.fixture
+def public_folder():
+    with TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        yield Path(folder)
+
+
 @pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="only root can become another user")
-def test_the_entry_command_compiles_nothing_as_a_user_who_can_write_nothing(broker, tmp_path):
+def test_the_entry_command_compiles_nothing_as_a_user_who_can_write_nothing(broker, public_folder):
     subprocess.run([sys.executable, "-m", "streamforest.runtime.rehearsal"], check=True)
     # It may read all, since Python may be installed in root's home.
     reading = [f"--{kind}-caps=+dac_read_search" for kind in ("inh", "ambient")]
@@ -51,7 +59,7 @@ def test_the_entry_command_compiles_nothing_as_a_user_who_can_write_nothing(brok
     with subprocess.Popen([sys.executable, DEPLOY / "compose" / "generate.py", broker, topic]) as generator:
         try:
             with Service(
-                tmp_path,
+                public_folder,
                 broker,
                 topic,
                 environment={"HOME": "/nonexistent", "NUMBA_DUMP_BYTECODE": "1"},

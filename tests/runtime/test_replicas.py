@@ -122,6 +122,10 @@ def test_models_can_be_listed_pulled_pinned_pushed_and_unpinned(broker, tmp_path
         eventually(lambda: service.metric("model_pinned"))
         assert model_of(3_000) == old
         models("pull", "--output", tmp_path / "pulled.sf")
+        scored = CliRunner().invoke(
+            main, ["score", str(tmp_path / "pulled.sf"), "-"], read_all(broker, topic)[-1].value()
+        )
+        assert json.loads(scored.stdout)["score"] == values(broker, f"{service.name}.scores")[-1]["score"]
         assert models("push", tmp_path / "pulled.sf").strip() == old
         models("unpin")
         eventually(lambda: model_of(3_000) != old)

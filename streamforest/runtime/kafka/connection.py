@@ -89,6 +89,18 @@ def connect(job: Job) -> Iterator[Cluster]:
         yield Cluster(job, clients)
 
 
+def open_reader(job: Job, topic: str | None) -> Tail:
+    """For the caller to close. It creates no topic, and joins no group."""
+    if not job.kafka.get("bootstrap_servers") or not topic:
+        raise JobError("without a FILE, the job needs `kafka.bootstrap_servers` and `input.topic`")
+    check_version()
+    _keep_secrets_out_of_logs()
+    settings = Settings(job.kafka).for_tail()
+    with _quietly(), closing(_open(KafkaAdminClient, settings)) as admin:
+        found = existing_topic(admin, topic)
+    return Tail(_open(KafkaConsumer, settings, fetch_max_bytes=_MAX_FETCH_BYTES), found, range(found.partitions))
+
+
 def _keep_secrets_out_of_logs() -> None:
     """At DEBUG, kafka-python logs its settings, passwords included, and every byte that it sends and receives."""
     logger = logging.getLogger("kafka")

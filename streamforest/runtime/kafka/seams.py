@@ -25,6 +25,7 @@ from streamforest.runtime.kafka.reader import Fetch
 from streamforest.runtime.kafka.writer import RecordBatch
 
 TESTED_VERSIONS = ("3.0.13",)
+_LOGIN = object()
 _RECHECK_MS = 20
 _SMALL_READ_BYTES = 16_384
 
@@ -50,7 +51,7 @@ def _unsupported(problem: str) -> StreamforestError:
 def network_client(**settings: Any) -> KafkaNetClient:
     """What every client takes as its `kafka_client` setting."""
     client = KafkaNetClient(**settings)
-    _require(client, "_manager._build_transport", "_manager._auth_failures", "cluster.config")
+    _require(client, "_manager._build_transport", "_manager._connect", "cluster.config")
     client.cluster.config["allow_auto_create_topics"] = False  # The setting of this name never gets here.
     client.last_failure = None
     build_transport = client._manager._build_transport
@@ -61,17 +62,27 @@ def network_client(**settings: Any) -> KafkaNetClient:
         except (KafkaConnectionError, OSError) as error:
             client.last_failure = error.__context__ or error  # A failed start says only that it timed out.
             raise
-        client.last_failure = False
+        client.last_failure = client.last_failure is _LOGIN and _LOGIN
         transport._sock_recv = partial(_receive, transport)
         return transport
 
+    async def connect_noting_logins(node: Any, connection: Any, *arguments: Any, **options: Any) -> None:
+        connection._sasl_authenticate = partial(log_in, connection._sasl_authenticate)
+        await connect(node, connection, *arguments, **options)
+
+    async def log_in(authenticate: Any, *arguments: Any) -> None:
+        client.last_failure = _LOGIN
+        await authenticate(*arguments)
+        client.last_failure = False
+
+    connect, client._manager._connect = client._manager._connect, connect_noting_logins
     client._manager._build_transport = build_bulk_transport
     return client
 
 
 def explain_refusal(client: KafkaNetClient) -> str | None:
     """Why a client could not connect, if a broker was there."""
-    if client._manager._auth_failures:
+    if client.last_failure is _LOGIN:
         return "the broker refused the username or password, or the SASL mechanism"
     if isinstance(error := client.last_failure, ssl.SSLCertVerificationError):
         return f"the broker's certificate is not trusted ({error.verify_message}); see kafka.ssl_cafile"

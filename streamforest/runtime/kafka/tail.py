@@ -45,15 +45,28 @@ class Tail:
         self.positions |= batch.positions
         return batch if len(batch) else None
 
-    def read_to_end(self) -> Iterator[Batch]:
-        partitions = [TopicPartition(self.topic, partition) for partition in self.positions]
+    def find_offsets(self, seconds: float | None = None) -> dict[int, int]:
+        """Of each partition's first record from this time on, or else of its end."""
+        partitions, timeout = (
+            [TopicPartition(self.topic, partition) for partition in self.positions],
+            1_000 * _PATIENCE_SECONDS,
+        )
         with trying_to(f"read the topic {self.topic}"):
-            ends = self._consumer.end_offsets(partitions, 1_000 * _PATIENCE_SECONDS)
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while any(self.positions[each.partition] < end for each, end in ends.items()):
+            ends = self._consumer.end_offsets(partitions, timeout)
+            found = (
+                {}
+                if seconds is None
+                else self._consumer.offsets_for_times(dict.fromkeys(partitions, int(1_000 * seconds)), timeout)
+            )
+        return {each.partition: found[each].offset if found.get(each) else end for each, end in ends.items()}
+
+    def read_to_end(self, ends: Mapping[int, int] | None = None) -> Iterator[Batch]:
+        """Or until each partition has reached its offset in `ends`."""
+        ends, deadline = ends or self.find_offsets(), time.monotonic() + _PATIENCE_SECONDS
+        while any(self.positions[partition] < end for partition, end in ends.items()):
             if batch := self.poll(0.1):
-                deadline = time.monotonic() + _PATIENCE_SECONDS
                 yield batch
+                deadline = time.monotonic() + _PATIENCE_SECONDS
             elif time.monotonic() > deadline:
                 raise PassingError(f"could not read the topic {self.topic}: no answer in time")
 

@@ -1,0 +1,124 @@
+"""What `streamforest init` prints."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC
+from typing import Any
+
+import click
+import msgspec
+import numpy as np
+
+from streamforest.cli.propose import Column, Proposal, propose
+from streamforest.cli.sources import open_input
+from streamforest.errors import InputError
+from streamforest.job import MAX_FIELDS, MAX_PATH_PARTS, Job
+from streamforest.records.batch import NULL, Batch, Table
+from streamforest.runtime.files.opening import read_batches
+
+_SAMPLE_ROWS, _SAMPLE_VALUES = 20_000, 1_000_000
+
+
+def init_from_file(path: str) -> None:
+    with open_input(path, "Sampling") as file:
+        sample = _Sample(read_batches(file, ""))
+    name = "job" if path == "-" else re.split(r"[/\\]", path)[-1].partition(".")[0]
+    live = ["# To run it on Kafka, add:", '# kafka: {bootstrap_servers: "127.0.0.1:9092"}', "# input: {topic: TOPIC}"]
+    _show(name, live, sample, is_keyed=True)
+
+
+def init_from_topic(servers: str, topic: str) -> None:
+    from streamforest.runtime.history import History
+
+    history = History(
+        Job.from_dict(
+            {"name": "init", "fields": ["any"], "kafka": {"bootstrap_servers": servers}, "input": {"topic": topic}}
+        ),
+        topic,
+    )
+    sample = _Sample(history.read(_SAMPLE_ROWS // history.n_partitions + 1))
+    live = [
+        f"kafka: {{bootstrap_servers: {json.dumps(servers)}}}",
+        f"input: {{topic: {_quote(topic)}, format: {sample.format}}}",
+    ]
+    _show(f"{topic[:200]}-anomalies", live, sample, is_keyed=sample.is_keyed or history.n_partitions == 1)
+
+
+class _Sample:
+    def __init__(self, batches: Iterator[Batch]) -> None:
+        self.columns: dict[str, dict[int, Any]] = defaultdict(dict)
+        self.size, self.is_keyed, self.format = 0, True, "json"
+        for batch in batches:
+            self.is_keyed &= bool(np.mean(batch.keys.lengths != NULL) > 0.5) if len(batch) else True
+            if batch.table:
+                self._add_table(batch.table, len(batch))
+            for row in range(0 if batch.table else len(batch)):
+                if not self._is_full():
+                    self._add_record(batch.values.item(row) or b"")
+            if self._is_full():
+                break
+
+    def _is_full(self) -> bool:
+        return self.size >= _SAMPLE_ROWS or self.size * len(self.columns) >= _SAMPLE_VALUES
+
+    def _add_table(self, table: Table, count: int) -> None:
+        names = [name for name in table.names if name and table.names.count(name) == 1]
+        for name, numbers in zip(names, table.read_numbers(names, {}), strict=True):
+            values = table.read_values(name, UTC, is_any=True)
+            if np.count_nonzero(~np.isnan(numbers)) >= 0.5 * (count - values.count(None)) > 0:
+                values = numbers.tolist()
+            self.columns[name] |= dict(enumerate(values[: _SAMPLE_ROWS - self.size], self.size))
+        self.size = min(self.size + count, _SAMPLE_ROWS)
+
+    def _add_record(self, value: bytes) -> None:
+        is_msgpack = value[:1] >= b"\x80" and value[0] != 0xEF
+        with suppress(ValueError, RecursionError, msgspec.DecodeError):
+            if isinstance(record := msgspec.msgpack.decode(value) if is_msgpack else json.loads(value), dict):
+                self._add_members(record, "")
+                self.size, self.format = self.size + 1, "msgpack" if is_msgpack else "json"
+
+    def _add_members(self, members: dict[Any, Any], prefix: str) -> None:
+        for key, value in members.items():
+            if isinstance(value, dict) and prefix.count(".") < MAX_PATH_PARTS:
+                self._add_members(value, f"{prefix}{key}.")
+                continue
+            with suppress(ValueError):
+                value = float(value) if isinstance(value, str) else value
+            self.columns[f"{prefix}{key}"][self.size] = value
+
+
+def _show(name: str, live: list[str], sample: _Sample, *, is_keyed: bool) -> None:
+    if not sample.size:
+        raise InputError("there is no readable record to look at")
+    columns = [Column(path, list(map(values.get, range(sample.size)))) for path, values in sample.columns.items()]
+    proposal = propose(columns, is_keyed=is_keyed)
+    if not proposal.fields:
+        raise InputError(f"none of the {len(columns)} columns is a number or a category")
+    name = re.sub(r"[^A-Za-z0-9._-]+", "-", name)[:220] or "job"
+    click.echo(
+        "\n".join([f"# Proposed from {sample.size:,} records.", f"name: {_quote(name)}", *live, *_describe(proposal)])
+    )
+
+
+def _describe(proposal: Proposal) -> Iterator[str]:
+    if proposal.time:
+        yield f"time: {_quote(proposal.time)}"
+        yield from [f"day_first: {str(proposal.day_first).lower()}"] * (proposal.day_first is not None)
+        yield "# seasons: {period: day, timezone: UTC}  # If what is normal depends on the hour."
+    if proposal.entity:
+        yield f"entity: {_quote(proposal.entity)}  # Each is judged against its own normal."
+    yield "fields:  # Add {direction: up} where a fall is harmless."
+    for name, (settings, remark) in list(proposal.fields.items())[:MAX_FIELDS]:
+        yield f"  {_quote(name)}: {settings}".rstrip() + f"  # {remark}"
+    left_out = proposal.left_out | dict.fromkeys(list(proposal.fields)[MAX_FIELDS:], "past the limit of fields")
+    yield from ["# Left out:"] * bool(left_out)
+    for name, reason in left_out.items():
+        yield f"#   {_quote(name)}: {reason}"
+
+
+def _quote(name: str) -> str:
+    is_plain = re.fullmatch(r"[A-Za-z_][\w.-]*", name, re.ASCII) and name.lower() not in ("true", "false", "null")
+    return name if is_plain else json.dumps(name, ensure_ascii=not name.isprintable())

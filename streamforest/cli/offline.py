@@ -1,0 +1,38 @@
+"""What `streamforest fit` and `streamforest score` do."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from streamforest.cli.sources import Reporter, open_input
+from streamforest.errors import InputError
+from streamforest.job import Job
+from streamforest.online.learner import FIRST_MODEL_ROWS
+from streamforest.online.processor import Processor
+from streamforest.runtime.model_files import load_processor, save_processor
+from streamforest.runtime.replay import read_records, replay_batches, schedule_labels
+
+
+def fit_model(job: Job, path: str, output: Path, labels: Path | None) -> None:
+    processor, reporter = Processor(job), Reporter(job.threshold)
+    if labels:
+        with labels.open("rb") as file:
+            schedule_labels(processor, file)
+    with open_input(path, "Fitting") as file:
+        replay_batches(processor, read_records(job, file), None, reporter.observe)
+    reporter.finish()
+    processor.finish_learning()
+    if (model := processor.learner.generation) is None:
+        raise InputError(f"a model needs {FIRST_MODEL_ROWS} readable records")
+    save_processor(processor, output)
+    click.echo(f"wrote the model {model.id}, of {model.n_rows:,} rows, to {output}", err=True)
+
+
+def score_file(model: Path, path: str) -> None:
+    processor = load_processor(model)
+    processor.learns, reporter = False, Reporter(processor.job.threshold)
+    with open_input(path, "Scoring") as file:
+        replay_batches(processor, read_records(processor.job, file), sys.stdout.buffer, reporter.observe)
+    sys.stdout.flush()
+    reporter.finish()

@@ -1,0 +1,46 @@
+"""Opening what the commands read, and telling of records that cannot be read."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+import click
+from rich.console import Console
+from rich.progress import Progress
+
+from streamforest.errors import InputError
+from streamforest.online.processor import Outcome
+from streamforest.records.batch import Batch
+from streamforest.runtime.tally import Tally
+
+_BAD_RECORDS_SHOWN = 1_000
+
+
+def make_progress() -> Progress:
+    console = Console(stderr=True)
+    return Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
+
+
+@contextmanager
+def open_input(path: str, activity: str) -> Iterator[IO[bytes]]:
+    """`-` is standard input."""
+    if path == "-" or not sys.stderr.isatty():
+        with click.open_file(path, "rb") as file:
+            yield file
+        return
+    with make_progress() as progress, progress.open(path, "rb", description=activity) as file:
+        yield file
+
+
+class Reporter(Tally):
+    def observe(self, batch: Batch, outcome: Outcome) -> None:
+        for letter in outcome.dead_letters[: max(0, _BAD_RECORDS_SHOWN - self.by_status["dead_letter"])]:
+            click.echo(f"{batch.locate(letter.offset, letter.partition)}: {letter.reason}", err=True)
+        self.add(outcome)
+
+    def finish(self) -> None:
+        if (more := self.by_status["dead_letter"] - _BAD_RECORDS_SHOWN) > 0:
+            click.echo(f"... and {more:,} more records that cannot be read", err=True)
+        if self.by_status["scored"] + self.by_status["warming_up"] == 0:
+            raise InputError("there is no readable record with the job's fields")

@@ -1,0 +1,97 @@
+"""A file as users save it gives the results of the clean one, or a message that names the cause."""
+
+import gzip
+import re
+from pathlib import Path
+
+import msgpack
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamforest.runtime.files import tables
+from tests.streams import normal_rows
+
+FRAME = pd.DataFrame((normal_rows(600, 2) * [5, 900] + [20, 2_000]).round(2), columns=["cpu.busy", "net_rx"]).assign(
+    ts=pd.date_range("2026-03-12", periods=600, freq="5min"), host=["web", "dé"] * 300
+)
+FRAME.loc[500, "net_rx"] = np.nan
+CLEAN = FRAME.to_csv(index=False)
+RECORDS = FRAME.astype({"ts": str}).to_dict("records")
+
+
+def dated(spelling):
+    return FRAME.to_csv(index=False, date_format=spelling)
+
+
+FORMS = {
+    "tabs": FRAME.to_csv(index=False, sep="\t"),
+    "decimal commas": FRAME.to_csv(index=False, sep=";", decimal=","),
+    "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
+    "thousands": FRAME.to_csv(index=False, float_format="{:,.2f}".format),
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "quoted": FRAME.to_csv(index=False, quoting=1),
+    "empty rows": CLEAN.replace("\n", "\n\n,,,\n  \n", 5) + "\n\n",
+    "title": "Exported by: ops, March\nHosts,,,\n\n" + CLEAN,
+    "header": " CPU.Busy ,Net RX,TS,Host\n" + CLEAN.partition("\n")[2],
+    "padded": CLEAN.replace(",", " , "),
+    "NA": FRAME.to_csv(index=False, na_rep="N/A"),
+    "day first": dated("%d/%m/%Y %H:%M"),
+    "month first": dated("%m/%d/%y %I:%M %p"),
+    "dotted": dated("%d.%m.%Y %H:%M:%S"),
+    "named month": dated("%d %b %Y %H:%M"),
+    "JSON Lines": FRAME.to_json(orient="records", lines=True, date_format="iso"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "Parquet": FRAME.to_parquet(),
+    "nested Parquet": FRAME.drop(columns="cpu.busy")
+    .assign(cpu=[{"busy": each} for each in FRAME["cpu.busy"]])
+    .to_parquet(),
+    "MessagePack": b"".join(map(msgpack.packb, RECORDS)),
+}
+
+
+@pytest.fixture
+def backtest(command):
+    def run(content, **options):
+        Path("job.yaml").write_text("name: a\ntime: ts\nentity: host\nfields: [cpu.busy, net_rx]")
+        result = command("backtest", "job.yaml", "-", "--output", "out", input=content, **options)
+        return result.stderr, Path("out").read_text(), re.findall(r"\n +0 .*", result.stdout)
+
+    return run
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_clean_results(backtest, form):
+    assert backtest(FORMS[form]) == backtest(CLEAN)
+
+
+def test_bad_rows_are_reported_by_line_across_blocks(backtest, monkeypatch):
+    monkeypatch.setattr(tables, "_BLOCK_BYTES", 1_000)
+    lines = ["A title", *CLEAN.splitlines(), "1,2"]
+    lines[4], lines[99], lines[100], lines[300] = "", "high,1,2026-03-12,web", "1,2,3,4,5", "1,2,soon,web"
+    errors, results, _ = backtest("\n".join(lines))
+    assert [line.split(":")[0] for line in errors.splitlines()] == ["line 100", "line 101", "line 301", "line 603"]
+    assert len(results.splitlines()) == 600 - 4
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (FRAME[:100].to_csv(index=False, date_format="%d/%m/%Y %H:%M"), "day_first"),
+        ('cpu.busy,net_rx,ts,host\n1,"1,234",5,a\n', "decimals or thousands"),
+        (CLEAN.replace("net_rx", "rx"), "no column 'net_rx'"),
+        (CLEAN.replace("host", "Net RX").replace("net_rx", "NET_RX"), "more than one column"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode("latin-1"), "not UTF-8"),
+        (FORMS["gzip"][:-20], "truncated"),
+        (FORMS["Parquet"][:-20], "truncated"),
+        (FORMS["MessagePack"][:-2], "middle of record 600"),
+        (FRAME.to_json(orient="records", date_format="iso"), "one JSON array"),
+        (CLEAN.partition("\n")[0], "no readable record"),
+        ("", "no readable record"),
+        ('{"a": 1}\n' * 1_050, "50 more"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and 0 < len(value) < 25 else "",
+)
+def test_what_cannot_be_read_names_its_cause(backtest, content, cause):
+    assert cause in backtest(content, exit_code=1)[0]

@@ -1,0 +1,93 @@
+import json
+import signal
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from streamforest import Job
+from tests.streams import Fleet, as_records, normal_rows
+
+
+def rich_records():
+    fleet = Fleet(10)
+
+    def enrich(record):
+        number = 10 * fleet.minute + int(record["host"][4:])
+        return record | {
+            "received_at": f"2026-01-01T{fleet.minute // 60:02d}:{fleet.minute % 60:02d}:01Z",
+            "request": str(uuid.UUID(int=number**9)),
+            "order_id": number * 7919 % 10_007,
+            "sent": {"bytes total": fleet.minute * 1_000 + number % 7},
+            "memory": 2e9 + 1e8 * record["load"] / 100,
+            "region": "eu" if number % 3 else "us",
+            "status": 200 if number % 9 else 404,
+            "message": f"request {number} was served",
+            "is_anomaly": number == 77,
+        }
+
+    return [json.loads(record) for record in fleet.records(300, enrich)]
+
+
+@pytest.mark.parametrize("form", ["jsonl", "csv", "parquet"])
+def test_the_proposed_job_has_the_right_roles_and_runs(command, form):
+    frame, path = pd.json_normalize(rich_records()), Path(f"my hosts.{form}")
+    contents = {
+        "jsonl": "\n".join(map(json.dumps, rich_records())).encode(),
+        "csv": b"Title\n" + frame.to_csv(sep=";", decimal=",").encode(),
+    }
+    path.write_bytes(contents.get(form) or frame.to_parquet())
+    Path("job.yaml").write_text(text := command("init", path).stdout)
+    job = Job.from_file("job.yaml")
+    assert (job.name, job.time, job.entity) == ("my-hosts", "ts", "host")
+    types = {name: field.type for name, field in job.field_settings.items() if field.type != "number"}
+    assert types == {"sent.bytes total": "counter", "region": "category", "status": "category"}
+    assert job.fields.keys() - types.keys() == {"cpu", "load", "memory"}
+    for line in (
+        "received_at: another timestamp",
+        "request: an id",
+        "order_id: an id",
+        "message: free text",
+        "is_anomaly: a label",
+    ):
+        assert line in text
+    assert "unreadable   0" in command("backtest", "job.yaml", path).stdout
+
+
+def test_fit_then_score_is_frozen_and_remembers_entities(command):
+    fleet = Fleet()
+    Path("job.yaml").write_text(
+        "name: a\ntime: ts\nentity: host\nfields: [cpu, load]\nkafka: {sasl_plain_password: hunter2}"
+    )
+    command("fit", "job.yaml", "-", "--output", "model.sf", input=b"\n".join(fleet.records(500)))
+    today = fleet.records(1, lambda record: record | {"cpu": 80}) + fleet.records(500)
+    results = [
+        json.loads(line) for line in command("score", "model.sf", "-", input=b"\n".join(today)).stdout.splitlines()
+    ]
+    assert [result["score"] > 4 for result in results[:20]] == [True, False] * 10
+    assert len({result["model"] for result in results}) == 1
+    assert b"hunter2" not in Path("model.sf").read_bytes()
+
+
+@pytest.mark.parametrize("how", ["closed pipe", "Ctrl-C"])
+def test_a_quiet_end(command, how):
+    Path("job.yaml").write_text("name: a\nfields: [f0]")
+    Path("in").write_bytes(b"\n".join(as_records(normal_rows(50_000))))
+    command("fit", "job.yaml", "in", "-o", "model.sf")
+    with subprocess.Popen(
+        [sys.executable, "-m", "streamforest", "score", "model.sf", "in"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    ) as score:
+        score.stdout.readline()
+        score.stdout.close() if how == "closed pipe" else (score.send_signal(signal.SIGINT), score.stdout.read())
+        assert score.stderr.read() == b""
+    assert score.returncode == (130 if how == "Ctrl-C" else 1)
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, streamforest.cli.main; assert not {'numpy', 'kafka', 'rich'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)

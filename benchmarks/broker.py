@@ -1,5 +1,7 @@
 """Measuring the service's process."""
 
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -18,6 +20,11 @@ class Run(NamedTuple):
     megabytes: np.ndarray  # Resident, five times a second.
 
 
+def run_peer(name, broker, topic, count, format="json", n_fields=16):
+    command = [sys.executable, "-m", "benchmarks.pipelines", name, broker, topic, str(count), format, str(n_fields)]
+    return float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
 def run_service(broker, topic, count, **settings):
     with tempfile.TemporaryDirectory() as folder, Service(Path(folder), broker, topic, **settings) as service:
         process, megabytes = psutil.Process(service.process.pid), []
@@ -27,7 +34,7 @@ def run_service(broker, topic, count, **settings):
         started = sum(process.cpu_times()[:2])
         while service.metric("records_total") < count:
             megabytes.append(process.memory_info().rss / 1e6)
-            time.sleep(0.2)
+            time.sleep(0.25)
         seconds = sum(process.cpu_times()[:2])
         assert service.stop() == 0
     return Run(service.name, count / (seconds - started), count / seconds, np.array(megabytes))

@@ -1,13 +1,11 @@
 """Kafka to Kafka on a real broker, in records per CPU-second beside an expert's script, and memory over a long run."""
 
 import argparse
-import subprocess
-import sys
 
 import msgspec
 import numpy as np
 
-from benchmarks.broker import run_service
+from benchmarks.broker import run_peer, run_service
 from benchmarks.common import Targets, print_header, print_row
 from benchmarks.pipelines import FIELDS, host_records
 from tests.kafka_support import create_topic, produce, start_kafka
@@ -34,11 +32,6 @@ def entity_records(million):
     return list(zip(names, map(msgspec.json.encode, rows), strict=True))
 
 
-def run_tuned(broker, topic, count):
-    command = [sys.executable, "-m", "benchmarks.pipelines", broker, topic, str(count)]
-    return float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--millions", type=int, default=10, help="records in the topic")
@@ -58,14 +51,14 @@ def main():
         produce(broker, small, records[:1_000])
         run_service(broker, small, 1_000, fields=FIELDS)  # Fills numba's cache.
 
-        before = run_tuned(broker, topic, DISTINCT_RECORDS)
+        before = run_peer("tuned", broker, topic, DISTINCT_RECORDS)
         ours = run_service(broker, topic, millions * DISTINCT_RECORDS, fields=FIELDS)
         rich = run_service(broker, entity_topic, ENTITY_MILLIONS * DISTINCT_RECORDS, **ENTITY_JOB)
         output = {"embedding": True}
         head = run_service(
             broker, label_topic, HEAD_MILLIONS * DISTINCT_RECORDS, fields=FIELDS, labels={"field": "y"}, output=output
         )
-        tuned = max(before, run_tuned(broker, topic, DISTINCT_RECORDS))
+        tuned = max(before, run_peer("tuned", broker, topic, DISTINCT_RECORDS))
 
     print_header("pipeline", "records per CPU-second", "ratio")
     rates = {"tuned": tuned, "streamforest": ours.steady_rate, "with start-up": ours.life_rate}

@@ -38,10 +38,10 @@ class Service:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
         self.process.kill()
         self.process.wait()
-        if self.process.returncode:
+        if failure:
             print(self.log)
 
     @property

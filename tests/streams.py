@@ -125,3 +125,21 @@ class Fleet(Stream):
 def on(host, **values):
     """A change to one host's records, or without values, their end."""
     return lambda record: record if record["host"] != host else values and record | values
+
+
+def full_fleet(task):
+    """A small one that has every kind of state, with an incident open."""
+    fields = {"cpu": {"direction": "up"}, "load": {"type": "counter"}, "zone": {"type": "category"}}
+    labels = {"topic": "late", "field": "y", "task": task, "max_records": 1_000}
+    settings = {"labels": labels, "output": {"embedding": True}, "window": {"size": 1_024}, "entity_memory_mb": 16}
+    fleet = Fleet(4, fields=fields, **settings)
+    records = fleet.records
+    fleet.records = lambda minutes, change=lambda record: record: records(
+        minutes, lambda record: change(record | {"load": 3 * record["ts"], "zone": record["host"] < "web-2"})
+    )
+    results = fleet.run(400)[-40:]
+    late = [json.dumps({"id": each["id"], "y": index % 4 == 0}).encode() for index, each in enumerate(results)]
+    fleet.processor.teacher.receive(make_batch([*late, b'{"id": "early", "y": 1}'], timestamps=[0] * 41))
+    fleet.run(10, on("web-2", cpu=90))
+    fleet.processor.position = fleet.offset
+    return fleet

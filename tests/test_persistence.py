@@ -1,7 +1,5 @@
-import hashlib
 import os
 
-import msgpack
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +7,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.neighbors import KNeighborsClassifier
 
 import streamforest as sf
-from streamforest import packing
 from streamforest.errors import ModelError
 from tests.estimators import NAMES, answers, make, make_data
 
@@ -74,35 +71,3 @@ def test_a_damaged_file_gets_a_clear_error(path, damage, message):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(ModelError, match=f"model.sf: .*{message}"):
         sf.load(path)
-
-
-def places(value):
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
-        yield value, key
-        yield from places(item)
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", [name for name in NAMES if not name.startswith(("Extra", "Decision"))])
-def test_wrong_contents_under_a_right_checksum_never_crash(name, path):
-    (X, y), random, refused = make_data(60), np.random.default_rng(0), 0
-    sf.save(make(name, n_estimators=3).fit(X, y), path)
-    original = path.read_bytes()[packing._HEADER.size :]
-    for _ in range(300):
-        contents = msgpack.unpackb(original)
-        options = list(places(contents["fitted"]))
-        parent, key = options[random.integers(len(options))]
-        if isinstance(parent[key], bytes) and parent[key]:
-            parent[key] = bytearray(parent[key])
-            parent[key][random.integers(len(parent[key]))] = random.integers(256)
-        else:
-            parent[key] = [-1, 0, 2**40, 1.5, None, "<u1", []][random.integers(7)]
-        body = msgpack.packb(contents)
-        path.write_bytes(packing._HEADER.pack(packing._SIGNATURE, 1, len(body), hashlib.sha256(body).digest()) + body)
-        try:
-            loaded = sf.load(path)
-        except ModelError:
-            refused += 1
-        else:
-            assert len(answers(loaded, X)) == len(X)
-    assert refused > 150

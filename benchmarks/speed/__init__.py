@@ -1,0 +1,1 @@
+"""Each feature, through each interface, beside its fastest peer. No input here was tuned to."""

@@ -64,7 +64,8 @@ def main():
 
     with start_kafka() as (_, broker):
         topic = create_topic(broker, 4)
-        produce(broker, topic, host_records(1_000_000) * MILLIONS, {"linger.ms": 20})
+        for records in [host_records(1_000_000)] * MILLIONS:
+            produce(broker, topic, records, {"linger.ms": 20})
         tune_process()
         service.run_loop = run_clocked
         job = {"name": topic, "fields": FIELDS, "kafka": {"bootstrap_servers": broker}, "input": {"topic": topic}}

@@ -11,7 +11,8 @@ import secrets
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import UnionType
+from typing import Any, NamedTuple, get_type_hints
 
 import msgpack
 import numpy as np
@@ -34,7 +35,23 @@ class Kind(NamedTuple):
 
     @classmethod
     def of(cls, name: str, stored: type, *attributes: str) -> "Kind":
-        return cls(name, stored, stored, lambda value: {each: getattr(value, each) for each in attributes})
+        """An attribute whose annotation is a class, or a union of them, is checked against it."""
+        hints = {each: hint for each, hint in get_type_hints(stored).items() if _is_class(hint)}
+
+        def make(**values: Any) -> Any:
+            if not all(
+                isinstance(value, int | float if hints[each] is float else hints[each])
+                for each, value in values.items()
+                if each in hints
+            ):
+                raise ModelError(f"a part of its {name} has the wrong type")
+            return stored(**values)
+
+        return cls(name, stored, make, lambda value: {each: getattr(value, each) for each in attributes})
+
+
+def _is_class(hint: Any) -> bool:
+    return all(map(_is_class, hint.__args__)) if isinstance(hint, UnionType) else isinstance(hint, type)
 
 
 def _describe_array(array: Any) -> dict[str, Any]:

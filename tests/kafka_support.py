@@ -70,7 +70,9 @@ def produce(broker, topic, records, settings=None):
     """Store records, each a value, a (key, value) pair, or a dict of the arguments of `Producer.produce`."""
     failures = []
     defaults = {"bootstrap.servers": broker, "enable.idempotence": True, "queue.buffering.max.messages": 0}
-    producer = Producer({**defaults, "delivery.report.only.error": True, **(settings or {})})
+    producer = Producer(
+        {**defaults, "queue.buffering.max.kbytes": 4 << 20, "delivery.report.only.error": True, **(settings or {})}
+    )
     for record in records:
         if isinstance(record, tuple):
             record = {"key": record[0], "value": record[1]}

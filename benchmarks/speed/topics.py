@@ -1,7 +1,9 @@
 """Kafka to Kafka on all kinds of input, in records per CPU-second."""
 
 import json
+from functools import partial
 
+import fastavro
 import msgspec
 import numpy as np
 
@@ -31,7 +33,7 @@ _DISTINCT = 50_000
 def make_records(count, format, n_fields, bad_share, shift):
     random, names = np.random.default_rng(1), field_names(n_fields)
     encode = {"json": msgspec.json.encode, "msgpack": msgspec.msgpack.encode}.get(format)
-    encode = encode or (lambda record, schema=avro_schema(n_fields): framed(1, schema, record))
+    encode = encode or partial(framed, 1, fastavro.parse_schema(avro_schema(n_fields)))
 
     def encoded(X):
         return [

@@ -41,9 +41,7 @@ class Axes(NamedTuple):
 def render_report(review: Review, traces: Traces, *, is_timed: bool) -> str:
     job, seconds = review.job, traces.bucket_seconds
     buckets, peaks = np.transpose(sorted(traces.peaks.items()))
-    axes = Axes(
-        buckets[0] * seconds, (buckets[-1] + 1) * seconds, 0, float(np.ceil(max(peaks.max(), job.threshold + 1)))
-    )
+    axes = Axes(review.first_time, review.last_time, 0, float(np.ceil(max(peaks.max(), job.threshold + 1))))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("streamforest.cli", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )

@@ -65,9 +65,8 @@ class JointModel:
     def __post_init__(self) -> None:
         if not len(self.scales.scale) == len(self.distances.mean) == self.depth.forest.n_features:
             raise ModelError("a detector's parts have different numbers of fields")
-        has_weights = self.blend is None or (isinstance(self.blend, Blend) and np.isfinite(self.blend).all())
-        if not has_weights or not isinstance(self.calibration, Calibration):
-            raise ModelError("a detector needs finite weights and a calibration")
+        if self.blend is not None and not np.isfinite(self.blend).all():
+            raise ModelError("a detector's weights must be finite")
 
     @classmethod
     def fit(cls, X: Floats, seed: int, n_trees: int = 100, sample_size: int = 256, *, plain: bool = False) -> Self:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamforest.detectors.joint import MOST_FITTING_ROWS, JointModel
+from streamforest.errors import ModelError
 from streamforest.job import Job, Labels
 from streamforest.online.categories import Category, encode_ranks, encode_rarity
 from streamforest.online.entities import Floats
@@ -86,6 +87,19 @@ class Generation:
             rows = rows._replace(X=generation.head_table(job.labels, rows.X))
             generation = replace(generation, head=Head.fit(job.labels, rows, material.class_names, seed + 2))
         return generation
+
+    def check(self, job: Job) -> None:
+        """Raise ModelError unless the parts of a loaded generation fit each other and the job."""
+        row = np.zeros((1, len(Layout.of(job).names)))
+        try:
+            self.score(row)
+            leaves = self.embedding.apply(row) if self.embedding else None
+            if self.head and job.labels:
+                self.head.predict(self.head_table(job.labels, row, leaves))
+        except (ValueError, TypeError, LookupError, AttributeError):
+            raise ModelError("the model's parts do not fit each other, or the job") from None
+        if not (self.n_rows > 0 and 0 <= self.population < np.inf):
+            raise ModelError("the model's window has no size")
 
     def prepare(self) -> None:
         """Build the tables that the scoring thread would otherwise have to."""

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from streamforest.errors import ModelError
 from streamforest.heads.bags import Bags
 from streamforest.heads.ensemble import TreeEnsemble
 from streamforest.heads.out_of_bag import leave_out, predict_out_of_bag
@@ -32,6 +33,14 @@ class Head:
     names: tuple[Label, ...]
     corrections: Floats  # For each class, since the window holds more than their share of the rare ones.
     quality: float  # Out of bag.
+
+    def __post_init__(self) -> None:
+        n_columns = 2 if isinstance(self.model, RareModel) else self.model.values.n_columns
+        if (
+            not np.shape(self.classes) == np.shape(self.corrections) == (len(self.names),)
+            or len(self.names) > n_columns
+        ):
+            raise ModelError("a head needs a name and a correction for each class")
 
     @classmethod
     def fit(cls, settings: Labels, rows: Labelled, names: Mapping[float, Label], seed: int) -> Self | None:

@@ -94,6 +94,7 @@ class Learner:
 
     def adopt(self, generation: Generation) -> None:
         """Use a model that was built elsewhere."""
+        generation.check(self._job)
         generation.prepare()
         self.swaps += self.generation is None or self.generation.id != generation.id
         self.generation, self._rebuild, self._model_rows = generation, None, generation.n_rows

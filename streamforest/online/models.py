@@ -59,12 +59,12 @@ def restore_processor(stored: StoredModel) -> Processor:
     processor = Processor(stored.job)
     try:
         for partition, part in stored.partitions.items():
-            processor.n_partitions = part["n_partitions"]
+            processor.n_partitions = int(part["n_partitions"])
             state.absorb(processor, part)
             state.restore(processor, partition, part)
         if stored.generation:
             processor.learner.adopt(stored.generation)
         processor.position = int(stored.positions.get(0, 0))
-    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, MemoryError) as error:
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, OSError) as error:
         raise ModelError(f"the stored state does not fit its job ({type(error).__name__})") from None
     return processor

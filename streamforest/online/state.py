@@ -13,10 +13,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamforest.errors import ModelError
 from streamforest.job import Job
 from streamforest.online.incidents import Event, Incident, tell
 from streamforest.online.join import PARTITION, PRIORITY
-from streamforest.online.labelled import AGE
+from streamforest.online.labelled import AGE, N_EXTRA
 from streamforest.online.seasons import WEIGHT
 from streamforest.online.window import Sample
 from streamforest.records.layout import Layout
@@ -113,7 +114,8 @@ def restore(processor: "Processor", partition: int, part: Part) -> None:
     entities.moments[slots], entities.counts[slots] = part["moments"][kept], part["counts"][kept]
     for name, incident in _read_incidents(part):
         if (slot := int(entities.look_up([name])[0])) in slots:
-            processor.incidents.open[slot, incident.kind] = incident
+            tell(incident, 0, None)  # Fails now, if its times are not times.
+            processor.incidents.open[slot, incident.kind] = msgspec.structs.replace(incident, partition=partition)
         else:
             processor.incidents.events.append(tell(incident, part["time"], "reset"))
     if part["n_partitions"] != processor.n_partitions:
@@ -163,6 +165,10 @@ def _shift(processor: "Processor", part: Part) -> float:
 
 def _rebased(processor: "Processor", part: Part, name: str) -> Sample:
     rows: Sample = part[name]
+    width = len(Layout.of(processor.job).names) + {"window": 0, "quarantine": 1, "labelled": N_EXTRA}[name]
+    forms = [(array.shape, array.dtype) for array in rows]
+    if forms != [((rows.size, width), "f8"), ((rows.size,), "f8"), ((rows.size,), "f8"), ((rows.size,), "i4")]:
+        raise ModelError(f"the stored {name} rows do not fit the job")
     return rows._replace(priorities=rows.priorities - _shift(processor, part) * math.log(2))
 
 
@@ -177,3 +183,8 @@ def _as_columns(records: NDArray[Any]) -> dict[str, NDArray[Any]]:
 def _fill(records: NDArray[Any], places: NDArray[np.intp], columns: dict[str, NDArray[Any]]) -> None:
     for name, column in columns.items():
         records[name][places] = column
+        if (
+            not (np.abs(records[name][places]) < (1e11 if records.dtype[name] == np.float64 else np.inf)).all()
+            and name != "height"
+        ):
+            raise ModelError(f"the stored `{name}` is out of range")

@@ -166,7 +166,7 @@ def _shift(processor: "Processor", part: Part) -> float:
 def _rebased(processor: "Processor", part: Part, name: str) -> Sample:
     rows: Sample = part[name]
     width = len(Layout.of(processor.job).names) + {"window": 0, "quarantine": 1, "labelled": N_EXTRA}[name]
-    forms = [(array.shape, array.dtype) for array in rows]
+    forms = [(array.shape, array.dtype.str[1:]) for array in rows]
     if forms != [((rows.size, width), "f8"), ((rows.size,), "f8"), ((rows.size,), "f8"), ((rows.size,), "i4")]:
         raise ModelError(f"the stored {name} rows do not fit the job")
     return rows._replace(priorities=rows.priorities - _shift(processor, part) * math.log(2))

@@ -31,7 +31,8 @@ def fit_model(job: Job, path: str, output: Path, labels: Path | None) -> None:
 
 def score_file(model: Path, path: str) -> None:
     processor = load_processor(model)
-    processor.learns, reporter = False, Reporter(processor.job.threshold)
+    processor.learns = processor.wants_incidents = False
+    reporter = Reporter(processor.job.threshold)
     with open_input(path, "Scoring") as file:
         replay_batches(processor, read_records(processor.job, file), sys.stdout.buffer, reporter.observe)
     sys.stdout.flush()

@@ -51,6 +51,20 @@ class Expected(NamedTuple):
     is_ready: NDArray[np.bool_]  # Whether the entity's baseline has seen enough to be trusted.
 
 
+class _Usual(NamedTuple):
+    """Of one field of one entity, at one time."""
+
+    level: float
+    scale: float
+    shape: float
+    noise_factor: float
+
+
+class _Pace(NamedTuple):
+    keep: float  # Of the weight of earlier values.
+    least_noise_share: float
+
+
 @kernel
 def follow_baselines(
     states: NDArray[Any],
@@ -64,45 +78,62 @@ def follow_baselines(
 ) -> None:
     """Judge each row's `columns`, and then learn them. `memory` is the time constant in seconds."""
     for row in range(len(rows.slots)):
-        slot, now = rows.slots[row], rows.nows[row]
-        state = states[slot]
+        slot, now, is_odd = rows.slots[row], rows.nows[row], False
+        state, week_bin = states[slot], rows.bins[row] if period else 0
         if state.learnt == 0:
             state.born_at, state.odd, moments[slot] = now, 0, 0
             shared.began[0] = min(now, shared.began[0]) if shared.began[0] else now
-        age = now - state.born_at
-        is_ready = state.learnt >= _SETTLED and (period == 0 or (age >= DAY and now - shared.began[0] >= 2 * period))
-        is_frozen = state.episode != 0 and state.striking >= SUSTAINED_ROWS
-        keep = 1 - min(state.interval / memory, 1 / _LEAST_MEMORY)
-        is_odd = False
+        knows_seasons = now - state.born_at >= DAY and now - shared.began[0] >= 2 * period
+        is_ready = state.learnt >= _SETTLED and (period == 0 or knows_seasons)
+        pace = _choose_pace(state, period, memory)
         for field in range(len(columns)):
             own, column, value = moments[slot, field], columns[field], rows.values[row, columns[field]]
-            shape, noise_factor = read_season(shared.profile, rows.bins[row], field) if period else (0.0, 1.0)
-            level, scale = _expect(own, shared.resolution[field], shape, noise_factor)
-            judge = shared.population[field] if own[_WEIGHT] < _YOUNG else own
-            expected = _expect(judge, shared.resolution[field], 0.0, 1.0) if own[_WEIGHT] < _YOUNG else (level, scale)
-            out.levels[row, column], out.scales[row, column] = expected
-            if math.isnan(value):
-                continue
-            out.features[row, column] = UNKNOWN if judge[_WEIGHT] < _YOUNG else (value - expected[0]) / expected[1]
-            is_far = abs(value - level) > _ODD * scale
-            is_odd |= is_far and is_ready
-            if is_frozen or (is_far and is_ready and state.odd > 0):
+            shape, noise_factor = read_season(shared.profile, week_bin, field) if period else (0.0, 1.0)
+            usual = _expect(own, shared.resolution[field], shape, noise_factor)
+            _express(out, row, column, value, own, usual, shared, field)
+            is_far = is_ready and abs(value - usual.level) > _ODD * usual.scale
+            is_odd |= is_far
+            # One far value is learnt, within limits. A run of them is not, even before it counts as an episode.
+            if math.isnan(value) or state.striking >= SUSTAINED_ROWS or (is_far and state.odd > 0):
                 continue
             if state.learnt < _YOUNG or state.learnt % _POPULATION_STRIDE == 0:
                 _learn_population(shared, field, value)
-            if period and own[_WEIGHT] >= _SEEDS:
-                value = _clip(value, level, _FARTHEST_LEARNT * scale)
-                if own[_VARIANCE] > 0 and not (is_far and is_ready):
-                    intercept = level - _slope(own) * shape
-                    noise = noise_factor * ((value - level) / scale) ** 2
-                    seen = (value - intercept) / math.sqrt(own[_VARIANCE])
-                    learn_season(shared.profile, rows.bins[row], field, age, now, _clip(seen, 0.0, 10.0), noise)
-            least_share = min(state.interval / _NOISE_MEMORY, 1 / _LEAST_MEMORY) if period else 0.0
-            _learn(
-                own, shared.resolution[field : field + 1], value, level, scale, keep, shape, noise_factor, least_share
-            )
+            if period and own[_VARIANCE] > 0 and not is_far:
+                seen_shape, seen_noise = _as_season(own, value, usual)
+                learn_season(shared.profile, week_bin, field, now - state.born_at, now, seen_shape, seen_noise)
+            _learn(own, shared.resolution[field : field + 1], value, usual, pace)
         out.is_ready[row], state.learnt = is_ready, state.learnt + 1
         state.odd = state.odd + 1 if is_odd else 0
+
+
+@inline
+def _choose_pace(state: Any, period: float, memory: float) -> _Pace:
+    """With seasons, the noise must soon forget the days before the profile was known."""
+    least_noise_share = min(state.interval / _NOISE_MEMORY, 1 / _LEAST_MEMORY) if period else 0.0
+    return _Pace(1 - min(state.interval / memory, 1 / _LEAST_MEMORY), least_noise_share)
+
+
+@inline
+def _express(
+    out: Expected, row: int, column: int, value: float, own: Floats, usual: _Usual, shared: Shared, field: int
+) -> None:
+    weight = own[_WEIGHT]
+    if weight < _YOUNG:
+        usual, weight = (
+            _expect(shared.population[field], shared.resolution[field], 0.0, 1.0),
+            shared.population[field, _WEIGHT],
+        )
+    out.levels[row, column], out.scales[row, column] = usual.level, usual.scale
+    if not math.isnan(value):
+        out.features[row, column] = UNKNOWN if weight < _YOUNG else (value - usual.level) / usual.scale
+
+
+@inline
+def _as_season(own: Floats, value: float, usual: _Usual) -> tuple[float, float]:
+    """What one value says of the profile's shape and noise."""
+    gap = _clip(value, usual.level, _FARTHEST_LEARNT * usual.scale) - usual.level
+    shape = (gap + _slope(own) * usual.shape) / math.sqrt(own[_VARIANCE])
+    return _clip(shape, 0.0, _FARTHEST_LEARNT), usual.noise_factor * (gap / usual.scale) ** 2
 
 
 @inline
@@ -116,34 +147,26 @@ def _slope(own: Floats) -> float:
 
 
 @inline
-def _expect(own: Floats, resolution: float, shape: float, noise_factor: float) -> tuple[float, float]:
+def _expect(own: Floats, resolution: float, shape: float, noise_factor: float) -> _Usual:
     """The scale is wider while few values are known. A field that has been constant can still move by one step."""
     level, share = own[_MEAN], 1 / max(own[_WEIGHT], 1.0)
     if len(own) > PLAIN_MOMENTS:
         level += _slope(own) * (shape - own[_SHAPE_MEAN])
     variance = abs(own[_NOISE]) * noise_factor * (1 + _YOUNG * share) + 4 * resolution**2 * share
-    return level, math.sqrt(variance) if variance > _SMALLEST**2 else max(1e-9 * abs(level), _SMALLEST)
+    scale = math.sqrt(variance) if variance > _SMALLEST**2 else max(1e-9 * abs(level), _SMALLEST)
+    return _Usual(level, scale, shape, noise_factor)
 
 
 @inline
 def _learn_population(shared: Shared, field: int, value: float) -> None:
     population, resolution = shared.population[field], shared.resolution[field : field + 1]
-    level, scale = _expect(population, resolution[0], 0.0, 1.0)
-    _learn(population, resolution, value, level, scale, 1 - 1 / _POPULATION_MEMORY, 0.0, 1.0, 0.0)
+    usual = _expect(population, resolution[0], 0.0, 1.0)
+    _learn(population, resolution, value, usual, _Pace(1 - 1 / _POPULATION_MEMORY, 0.0))
 
 
 @inline
-def _learn(
-    own: Floats,
-    resolution: Floats,
-    value: float,
-    level: float,
-    scale: float,
-    keep: float,
-    shape: float,
-    noise_factor: float,
-    least_share: float,
-) -> None:
+def _learn(own: Floats, resolution: Floats, value: float, usual: _Usual, pace: _Pace) -> None:
+    (level, scale, shape, noise_factor), (keep, least_share) = usual, pace
     if own[_WEIGHT] < _SEEDS:
         _seed(own, resolution, _clip(value, 0.0, _LARGEST), shape)
         return

@@ -85,6 +85,7 @@ class Processor:
         self.new_normals = 0
         self.n_partitions = 1
         self.learns = True  # If not, the model is frozen. Entities' baselines still follow them.
+        self.wants_incidents = True
         self.position = 0  # How many records `process` has taken.
         self.result_format: Format | None = job.output.format  # None if results are not wanted.
         self.watchers: list[Callable[[Judged], None]] = []
@@ -185,6 +186,8 @@ class Processor:
             guesses, predictions = self._judge.predict(model, step, unexcused)
             members = self._judge.describe(model, step, scores) | predictions if self.result_format else {}
         self._model_seconds += perf_counter() - started
+        if not (self.learns or self.wants_incidents or len(self.features.baselined)):  # Episodes freeze baselines.
+            return scores, members
 
         sample = Sample.of(step.features, step.partitions, step.offsets, step.times / self.job.window.half_life)
         states, scored = (

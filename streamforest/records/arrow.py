@@ -100,6 +100,8 @@ class ArrowTable:
     ) -> None:
         self._table, self._numbers, self._faults = flatten(table), numbers or NumberReader(), faults or {}
 
+        self._read: dict[tuple[str, ...], list[tuple[Floats, list[int]]]] = {}  # Another thread may read ahead.
+
     @property
     def names(self) -> list[str]:
         return list(self._table.column_names)
@@ -109,7 +111,9 @@ class ArrowTable:
 
     def read_numbers(self, paths: Sequence[str], reasons: dict[int, str]) -> list[Floats]:
         reasons.update(self._faults)
-        read = self._numbers.read(self._find(paths))
+        if tuple(paths) not in self._read:
+            self._read[tuple(paths)] = self._numbers.read(self._find(paths))
+        read = self._read[tuple(paths)]
         for path, (_, wrong) in zip(paths, read, strict=True):
             reasons.update({row: reasons.get(row, f"wrong type in {path}: expected a number") for row in wrong})
         return [numbers for numbers, _ in read]

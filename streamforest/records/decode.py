@@ -14,7 +14,7 @@ from streamforest.records.avro import read_record
 from streamforest.records.batch import NULL, Batch, DeadLetter, Spans, Table
 from streamforest.records.layout import Layout
 from streamforest.records.schema import Level, is_absent
-from streamforest.records.times import TimeReader
+from streamforest.records.times import TimeReader, refuse_day_numbers
 from streamforest.records.values import MAX_TEXT_LENGTH, Floats, read_categories, read_names, read_vectors
 
 MAX_KEY_BYTES = 128 * 1024  # A result repeats its record's key, and must fit in a Kafka message.
@@ -78,6 +78,8 @@ class Decoder:
         )
         keys = keys and [key or "" for key in keys]
         seconds = None if times is None else self._times.read(times, must_decide=batch.lines is not None)
+        if seconds is not None and batch.table and batch.offsets[:1].tolist() == [0]:
+            refuse_day_numbers(seconds)
         columns = Columns(rows, numbers, labels, entities, keys, seconds, category_texts, [])
         for places, reason in self._find_faults(columns, batch.keys.lengths[rows], needs_keys):
             reasons = dict.fromkeys(places, reason) | reasons

@@ -15,6 +15,7 @@ from streamforest.records.values import Floats
 _LATEST_SECONDS = 1e11  # The year 5138. A larger number is in a smaller unit.
 _DAY_AND_MONTH = re.compile(r"\s*(\d\d?)([/.-])(\d\d?)\2\d\d")
 _LONGEST_TEXT = 64
+_DAY_NUMBERS = {(36_500, 55_000): "a spreadsheet's day numbers", (20_000_000, 20_500_000): "dates written as 20260102"}
 
 
 class TimeReader:
@@ -68,3 +69,11 @@ class TimeReader:
 
     def _as_seconds(self, moment: datetime) -> float:
         return (moment if moment.tzinfo else moment.replace(tzinfo=self._zone)).timestamp()
+
+
+def refuse_day_numbers(times: Floats) -> None:
+    """For the first times of a table. As epoch seconds, these would all fall on a day or two of 1970."""
+    known = times[~np.isnan(times)]
+    for (low, high), form in _DAY_NUMBERS.items():
+        if len(known) and low < known.min() and known.max() < high:
+            raise InputError(f"the times look like {form}, not epoch seconds: save them as ISO 8601")

@@ -1,6 +1,7 @@
 """A job running on the past: a file, or a stretch of its topic."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from threading import Event as Flag
 from typing import IO
 
@@ -9,6 +10,7 @@ from streamforest.job import Job
 from streamforest.online.incidents import Event
 from streamforest.online.processor import Processor
 from streamforest.records.batch import Batch, DeadLetter, Results
+from streamforest.records.layout import Layout
 from streamforest.runtime.files.opening import read_batches
 from streamforest.runtime.loop import Observer, run_loop
 
@@ -38,7 +40,21 @@ class _Past:
 
 def read_records(job: Job, file: IO[bytes]) -> Iterator[Batch]:
     others = job.time, job.entity, job.label_field, job.join_field
-    return read_batches(file, job.input.topic or job.name, [*job.fields, *filter(None, others)])
+    batches = read_batches(file, job.input.topic or job.name, [*job.fields, *filter(None, others)])
+    layout = Layout.of(job)
+    numbers = [layout.names[column] for column in layout.find("number", "counter")]
+
+    def read_next() -> Batch | None:
+        if (batch := next(batches, None)) is not None and batch.table:
+            batch.table.read_numbers(numbers, {})
+        return batch
+
+    batch = read_next()
+    with ThreadPoolExecutor(1) as reader:  # pyarrow releases the GIL, so a table is read while the last is scored.
+        while batch is not None:
+            upcoming = reader.submit(read_next).result if batch.table else read_next
+            yield batch
+            batch = upcoming()
 
 
 def schedule_labels(processor: Processor, labels: IO[bytes] | Iterable[Batch]) -> None:

@@ -79,6 +79,7 @@ def test_bad_rows_are_reported_by_line_across_blocks(backtest, monkeypatch):
     [
         (FRAME[:100].to_csv(index=False, date_format="%d/%m/%Y %H:%M"), "day_first"),
         ('cpu.busy,net_rx,ts,host\n1,"1,234",5,a\n', "decimals or thousands"),
+        (FRAME.assign(ts=46_000 + FRAME.index / 288).to_csv(), "spreadsheet"),
         (CLEAN.replace("net_rx", "rx"), "no column 'net_rx'"),
         (CLEAN.replace("host", "Net RX").replace("net_rx", "NET_RX"), "more than one column"),
         (CLEAN.encode("utf-16"), "not UTF-8"),

@@ -18,6 +18,7 @@ from kafka.future import Future
 from kafka.net.compat import KafkaNetClient
 from kafka.producer.future import FutureRecordMetadata
 from kafka.producer.producer_batch import ProducerBatch
+from kafka.protocol.frame import KafkaBytes
 
 from streamforest.errors import StreamforestError
 from streamforest.runtime.kafka.index import AbortedTransaction
@@ -99,6 +100,8 @@ def _receive(transport: Any) -> tuple[bytes, Exception | None]:
     Only the start and the last byte of a frame are returned, which is enough for the parser to open and close it.
     """
     socket, frame = transport._sock, transport._protocol.parser._rbuffer
+    if frame is not None:
+        frame.__class__ = _Frame
     try:
         while frame is not None and frame.tell() < len(frame) - 1:
             if not (size := socket.recv_into(memoryview(frame)[frame.tell() : -1])):
@@ -111,6 +114,12 @@ def _receive(transport: Any) -> tuple[bytes, Exception | None]:
     except OSError as error:
         return b"", KafkaConnectionError(error)
     return data, None if data else KafkaConnectionError("socket disconnected")
+
+
+class _Frame(KafkaBytes):  # type: ignore[misc]
+    def read(self, nbytes: int | None = None) -> Any:
+        """The stock method copies a whole response twice, only for its decoder to take a view of it."""
+        return memoryview(self)[self.tell() :] if nbytes is None else super().read(nbytes)
 
 
 class BulkReceiver:

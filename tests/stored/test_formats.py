@@ -1,0 +1,37 @@
+"""Files that a release wrote must open, whole, in every later one. Add a folder for a new format, and change none."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from streamforest import load
+from streamforest.packing import VERSION
+from tests.estimators import NAMES, answers, make_data
+
+FOLDERS = [Path(__file__).parent / f"format-{version}" for version in range(1, VERSION + 1)]
+pytestmark = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_an_estimator_gives_the_answers_that_it_gave(folder, name):
+    expected = json.loads((folder / "expected.json").read_text())[name]
+    np.testing.assert_allclose(answers(load(folder / f"{name}.sf"), make_data(60)[0][:4]), expected, rtol=1e-3)
+
+
+def test_a_job_goes_on_with_its_model_and_every_part_of_its_state(folder):
+    expected, processor = json.loads((folder / "expected.json").read_text())["job"], load(folder / "job.sf")
+    memory, teacher = processor.learner.memory, processor.teacher
+    sizes = (
+        memory.window.size,
+        memory.quarantine.size,
+        teacher.labelled.size,
+        len(teacher.join.records),
+        len(teacher.join.early),
+    )
+    assert list(sizes) == expected["sizes"]
+    assert [incident.id for incident in processor.incidents.open.values()] == expected["incidents"]
+    result = processor.process(expected["record"])
+    for member, value in expected["result"].items():
+        assert result[member] == (pytest.approx(value, rel=1e-3) if isinstance(value, float) else value)

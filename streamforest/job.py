@@ -208,6 +208,12 @@ class Job(_Section, frozen=True):
         return self.labels.on if self.labels else None
 
     @property
+    def paths(self) -> list[str]:
+        """All that the job reads of a record."""
+        others = self.label_field, self.join_field, self.time, self.entity
+        return [*self.fields, *(path for path in others if path is not None)]
+
+    @property
     def units(self) -> dict[str, str]:
         return {name: "/s" for name, settings in self.field_settings.items() if settings.type == "counter"}
 
@@ -242,8 +248,7 @@ class Job(_Section, frozen=True):
                 raise JobError(f"field {name!r}: a category has no `direction` or `min_change`")
         if self.labels and self.labels.field in self.fields:
             raise JobError(f"{self.labels.field!r} is the label, so it cannot be in `fields`: the head would read it")
-        others = self.label_field, self.join_field, self.time, self.entity
-        for path, count in Counter([*self.fields, *(path for path in others if path is not None)]).items():
+        for path, count in Counter(self.paths).items():
             if count > 1:
                 raise JobError(f"the job names {path!r} more than once")
             if not is_field_name(path):

@@ -11,7 +11,7 @@ from streamforest.cli.phrases import phrase, phrase_incident, phrase_time
 from streamforest.cli.review import Review
 from streamforest.cli.sources import make_progress, open_input
 from streamforest.cli.traces import Traces
-from streamforest.errors import JobError
+from streamforest.errors import InputError, JobError
 from streamforest.job import Job
 from streamforest.online.learner import FIRST_MODEL_ROWS
 from streamforest.online.processor import Processor
@@ -49,6 +49,8 @@ def show_backtest(job: Job, options: Options) -> None:
         replay_batches(processor, batches, results, review.observe)
         review.finish()
         if page and traces:
+            if not traces.peaks:
+                raise InputError(f"a report needs more than the {FIRST_MODEL_ROWS} records of the warm-up")
             from streamforest.cli.report import render_report
 
             page.write(render_report(review, traces, is_timed=is_timed).encode())

@@ -106,7 +106,8 @@ def _show(name: str, live: list[str], sample: _Sample, *, is_keyed: bool) -> Non
 def _describe(proposal: Proposal) -> Iterator[str]:
     if proposal.time:
         yield f"time: {_quote(proposal.time)}"
-        yield from [f"day_first: {str(proposal.day_first).lower()}"] * (proposal.day_first is not None)
+        if proposal.day_first is not None:
+            yield f"day_first: {str(proposal.day_first).lower()}  # Check this: is 01/02/2026 in February?"
         yield "# seasons: {period: day, timezone: UTC}  # If what is normal depends on the hour."
     if proposal.entity:
         yield f"entity: {_quote(proposal.entity)}  # Each is judged against its own normal."

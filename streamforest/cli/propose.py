@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamforest.errors import InputError
 from streamforest.job import is_field_name
 from streamforest.records.times import TimeReader
 
@@ -19,6 +20,7 @@ _HINTS = {
     "|service|user|customer|account",
     "label": "label|labels|anomaly|anomalous|outlier|y|target|class|fraud|outage|attack",
     "id": "id|uuid|guid|index|idx|seq|sequence|offset|row|unnamed",
+    "amount": "total|count|sum|bytes|packets|seconds",
     "code": "code|status|port|type|kind|version|zip",
 }
 
@@ -80,7 +82,7 @@ def propose(columns: list[Column], *, is_keyed: bool) -> Proposal:
 
 
 def _is_time(column: Column, reader: TimeReader) -> bool:
-    if not column.holds(int, float, str) or column.holds(bool):
+    if not column.holds(int, float, str) or column.holds(bool) or column.hints("amount"):
         return False
     present, is_text = [value for value in column.present if isinstance(value, int | float | str)], column.holds(str)
     if (
@@ -89,7 +91,11 @@ def _is_time(column: Column, reader: TimeReader) -> bool:
         and np.isnan(TimeReader(UTC, False).read(present[:5])).all()
     ):
         return False
-    seconds = reader.read(present, must_decide=is_text)
+    try:
+        seconds = reader.read(present, must_decide=is_text)
+    except InputError:
+        reader.day_first = True  # The job that is printed asks the user to check this.
+        seconds = reader.read(present)
     seconds = seconds[(seconds > _YEARS[0]) & (seconds < _YEARS[1])]
     if len(seconds) < 0.95 * len(present):
         return False

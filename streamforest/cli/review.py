@@ -67,7 +67,8 @@ class Review(Reporter):
     def _watch(self, judged: Judged) -> None:
         """Other sensitivities follow the same scores. A run with one of them would learn a little differently."""
         step, scores, truth = judged.step, judged.scored.scores, self._find_truth(judged)
-        self.first_time, self.last_time = min(self.first_time, step.nows.min()), max(self.last_time, step.nows.max())
+        nows = step.nows[~np.isnan(scores)]  # By the end of the warm-up, the clock has shaken off a wrong first time.
+        self.first_time, self.last_time = nows.min(initial=self.first_time), nows.max(initial=self.last_time)
         changes = {self.job.incidents.sensitivity: judged.changes}
         for sensitivity, (states, persistence) in self._shadows.items():
             changes[sensitivity] = follow_episodes(

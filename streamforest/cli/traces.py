@@ -48,7 +48,8 @@ class Traces:
 
     def _watch(self, judged: Judged) -> None:
         step, scores = judged.step, judged.scored.scores
-        self._note_scores(step.nows, np.nan_to_num(scores))
+        if not np.isnan(scores[0]):
+            self._note_scores(step.nows, scores)
         for trace in self.by_record.values():
             if trace.wanted and len(rows := np.flatnonzero(step.slots == trace.slot)[: trace.wanted]):
                 trace.add(step, rows)

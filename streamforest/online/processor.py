@@ -100,7 +100,10 @@ class Processor:
         """
         if isinstance(records, Mapping | bytes | str):
             return self.process([records])[0]
-        batch, self.result_format = as_batch(records, self.job.input.topic or self.job.name, self.position), "json"
+        batch, self.result_format = (
+            as_batch(records, self.job.input.topic or self.job.name, self.position, self.job.paths),
+            "json",
+        )
         outcome, self.position = self.process_batch(batch), self.position + len(batch)
         self._events += outcome.events
         results = dict(zip(outcome.rows.tolist(), _DECODER.decode_lines(outcome.results.values.data), strict=True))

@@ -38,6 +38,12 @@ def find_columns(header: Sequence[str], paths: Iterable[str]) -> dict[str, int]:
     return places
 
 
+def choose_columns(names: Iterable[Any], paths: Sequence[str]) -> list[str]:
+    """Those that are a path, or the start of one."""
+    wanted = list(map(plain_name, paths))
+    return [name for name in names if any(path.startswith(plain_name(str(name))) for path in wanted)]
+
+
 def flatten(table: pa.Table) -> pa.Table:
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
@@ -49,7 +55,7 @@ class NumberReader:
 
     def __init__(self, *, expects_commas: bool = False) -> None:
         self._mark: str | None = None
-        self._expects_commas = expects_commas
+        self._expects_commas, self._has_assumed_points = expects_commas, False
 
     def read(self, columns: Sequence[pa.Array]) -> list[tuple[Floats, list[int]]]:
         """Each column's numbers, and the places of its values that are none."""
@@ -59,19 +65,18 @@ class NumberReader:
 
     def _decide(self, columns: list[pa.Array]) -> None:
         cells = pa.chunked_array([column.cast(pa.string()) for column in columns], pa.string())
-        clear = cells.filter(pc.invert(pc.match_substring_regex(cells, _AMBIGUOUS)))
-        points, commas = (
-            pc.sum(pc.match_substring_regex(clear, rf"^[+-]?[\d.,' ]*\{mark}\d+$")).as_py() or 0 for mark in ".,"
-        )
-        if points or commas:
-            is_grouping = (
-                not points and pc.all(pc.match_substring_regex(clear, r"^[^,]*$|^[+-]?\d{1,3}(,\d{3}){2,}$")).as_py()
-            )
-            self._mark = "," if commas > points and not is_grouping else "."
-        elif pc.any(pc.match_substring_regex(cells, r"^[+-]?\d+,\d+$")).as_py():
+        is_ambiguous = pc.match_substring_regex(cells, _AMBIGUOUS)
+        clear, ambiguous = cells.filter(pc.invert(is_ambiguous)), cells.filter(is_ambiguous)
+        points, commas = _count_votes(clear, ".", ","), _count_votes(clear, ",", ".")
+        if any(points + commas):
+            self._mark = "," if commas > points else "."
+        elif pc.any(pc.match_substring(ambiguous, ",")).as_py():
             if not self._expects_commas:
                 raise InputError("in numbers such as 1,234 the comma may mark decimals or thousands: save them without")
             self._mark = ","
+        if self._mark == "," and self._has_assumed_points:
+            raise InputError("numbers such as 1.234 come before decimal commas: save them without marks for thousands")
+        self._has_assumed_points |= len(ambiguous) > 0
 
     def _read(self, column: pa.Array) -> tuple[Floats, list[int]]:
         if self._mark != "," or not _is_text(column):
@@ -152,6 +157,13 @@ class ArrowTable:
             ]
         except pa.ArrowInvalid:
             raise InputError("the text is not UTF-8: save the file as that") from None
+
+
+def _count_votes(cells: pa.ChunkedArray, mark: str, other: str) -> tuple[int, ...]:
+    """For `mark` as the decimal one: numbers that have it, and then those that only group thousands with the other."""
+    decimal = rf"^[+-]?(\d*|\d{{1,3}}([{other}' ]\d{{3}})+)[{mark}]\d+$"
+    grouped = rf"^[+-]?\d{{1,3}}([{other}]\d{{3}}){{2,}}$"
+    return tuple(pc.sum(pc.match_substring_regex(cells, pattern)).as_py() or 0 for pattern in (decimal, grouped))
 
 
 def _is_text(column: pa.Array) -> bool:

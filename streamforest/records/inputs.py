@@ -1,6 +1,6 @@
 """Batches from what a program holds: dicts, bytes or a frame."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -11,13 +11,15 @@ from streamforest.records.batch import Batch, Spans
 _ENCODER = msgspec.msgpack.Encoder()
 
 
-def as_batch(records: Iterable[Any], topic: str, first_offset: int) -> Batch:
+def as_batch(records: Iterable[Any], topic: str, first_offset: int, paths: Sequence[str]) -> Batch:
+    """Of a frame, only the columns that may hold `paths` are looked at."""
     if hasattr(records, "columns"):
         import pyarrow as pa  # Slow to import, and of no use to others.
 
-        from streamforest.records.arrow import ArrowTable
+        from streamforest.records.arrow import ArrowTable, choose_columns
 
-        table = pa.table(_without_mixed_columns(records))
+        frame: Any = records
+        table = pa.table(_without_mixed_columns(frame[choose_columns(frame.columns, paths)]))
         return Batch.of_file(topic, first_offset, np.arange(len(table)), table=ArrowTable(table))
     items = list(records)
     if all(isinstance(item, bytes | str) for item in items):

@@ -15,7 +15,12 @@ from streamforest.records.values import Floats
 _LATEST_SECONDS = 1e11  # The year 5138. A larger number is in a smaller unit.
 _DAY_AND_MONTH = re.compile(r"\s*(\d\d?)([/.-])(\d\d?)\2\d\d")
 _LONGEST_TEXT = 64
-_DAY_NUMBERS = {(36_500, 55_000): "a spreadsheet's day numbers", (20_000_000, 20_500_000): "dates written as 20260102"}
+_DAY_NUMBERS = {
+    (36_500, 55_000): "a spreadsheet's day numbers",
+    (2e7, 2.05e7): "dates written as 20260102",
+    (2e8, 2.05e8): "dates written as 202601020304",  # These two have been taken for milliseconds.
+    (2e10, 2.05e10): "dates written as 20260102030405",
+}
 
 
 class TimeReader:
@@ -54,7 +59,7 @@ class TimeReader:
 
     def _read_unusual(self, text: str) -> float:
         date = _DAY_AND_MONTH.match(text)
-        day_first = bool(date) and (date[2] == "." or self.day_first) if date else False
+        day_first = (date[2] == "." or self.day_first) if date else False
         if date and (day_first is None or int(date[3 if day_first else 1]) > 12):
             return math.nan
         try:
@@ -72,7 +77,7 @@ class TimeReader:
 
 
 def refuse_day_numbers(times: Floats) -> None:
-    """For the first times of a table. As epoch seconds, these would all fall on a day or two of 1970."""
+    """For the first times of a table. As epoch numbers, these would all fall in the 1970s, or in 2600."""
     known = times[~np.isnan(times)]
     for (low, high), form in _DAY_NUMBERS.items():
         if len(known) and low < known.min() and known.max() < high:

@@ -104,6 +104,9 @@ class Checkpoints:
         self._least_pause = _REST_PER_WORK * (time.thread_time() - started)
 
         while not self._source.offsets.are_finished(positions):
+            if self._source.offsets.are_past_the_log(positions):
+                self.abandon()
+                return
             yield
         receipts = []
         for number, holding in due.items():

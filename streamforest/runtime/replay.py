@@ -39,8 +39,7 @@ class _Past:
 
 
 def read_records(job: Job, file: IO[bytes]) -> Iterator[Batch]:
-    others = job.time, job.entity, job.label_field, job.join_field
-    batches = read_batches(file, job.input.topic or job.name, [*job.fields, *filter(None, others)])
+    batches = read_batches(file, job.input.topic or job.name, job.paths)
     layout = Layout.of(job)
     numbers = [layout.names[column] for column in layout.find("number", "counter")]
 

@@ -45,7 +45,7 @@ def test_lines_keep_their_numbers_across_chunks_blanks_and_bad_lines(backtest, m
 
 
 def test_an_endless_line_is_refused(backtest):
-    assert "line 1 is longer than 16 MiB" in backtest([b"{" + b"1," * 10_000_000], exit_code=1).stderr
+    assert "line 1 is longer than 16 MiB" in backtest([b'{"a": [' + b"1," * 10_000_000], exit_code=1).stderr
 
 
 def test_the_input_is_never_overwritten(backtest):
@@ -68,11 +68,12 @@ def test_incidents_pages_labels_and_the_report(backtest):
         + fleet.records(8, lambda record: named(on("web-2", cpu=500)(record)))
         + fleet.records(100, named)
     )
+    lines[0] = lines[0].replace(b"1767225660", b"0")
     job = "name: a\ntime: ts\nentity: host\nfields: [cpu, load]\nlabels: {field: y}"
     output = backtest(lines, "--report", "report.html", "--pages-per-week", 5, job=job).stdout
     assert re.search(r"2026-01-01 15:04:00Z .*img.*: cpu 500, usually 1[45]", output)
     assert "\x1b" not in output
-    assert re.search(r"recall 100.0%.*\n +0 +1 +10.0 +1 +<- the job's.*sensitivity: -6", output, re.DOTALL)
+    assert re.search(r"recall 100.0%.*\n +0 +1 +10.1 +1 +<- the job's.*sensitivity: -6", output, re.DOTALL)
 
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]

@@ -7,8 +7,11 @@ from pathlib import Path
 import msgpack
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
+from streamforest.errors import InputError
+from streamforest.records.arrow import NumberReader
 from streamforest.runtime.files import tables
 from tests.streams import normal_rows
 
@@ -34,6 +37,8 @@ FORMS = {
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n  \n", 5) + "\n\n",
     "title": "Exported by: ops, March\nHosts,,,\n\n" + CLEAN,
     "header": " CPU.Busy ,Net RX,TS,Host\n" + CLEAN.partition("\n")[2],
+    "braces": FRAME.rename(index="{{AB-{}}}".format).to_csv(),
+    "notes": FRAME.assign(note="a, b\nc").to_csv(index=False),
     "padded": CLEAN.replace(",", " , "),
     "NA": FRAME.to_csv(index=False, na_rep="N/A"),
     "day first": dated("%d/%m/%Y %H:%M"),
@@ -80,6 +85,9 @@ def test_bad_rows_are_reported_by_line_across_blocks(backtest, monkeypatch):
         (FRAME[:100].to_csv(index=False, date_format="%d/%m/%Y %H:%M"), "day_first"),
         ('cpu.busy,net_rx,ts,host\n1,"1,234",5,a\n', "decimals or thousands"),
         (FRAME.assign(ts=46_000 + FRAME.index / 288).to_csv(), "spreadsheet"),
+        (FRAME.assign(note=["ok"] * 300 + ["!full"] + ["ok"] * 299).to_csv().replace("!", '"'), "line 302 a quote"),
+        (CLEAN.replace(",web", ',"web', 1), "quote"),
+        (FRAME.to_csv(date_format="%Y%m%d%H%M%S"), "20260102030405"),
         (CLEAN.replace("net_rx", "rx"), "no column 'net_rx'"),
         (CLEAN.replace("host", "Net RX").replace("net_rx", "NET_RX"), "more than one column"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
@@ -96,3 +104,13 @@ def test_bad_rows_are_reported_by_line_across_blocks(backtest, monkeypatch):
 )
 def test_what_cannot_be_read_names_its_cause(backtest, content, cause):
     assert cause in backtest(content, exit_code=1)[0]
+
+
+def test_only_numbers_decide_the_decimal_mark_and_it_never_changes():
+    cells = ["1.234.567"], ["12,5"], ["01.01.2026"], ["10.0.0.1"]
+    read = NumberReader().read(list(map(pa.array, cells)))
+    assert [numbers[0] for numbers, wrong in read if not wrong] == [1_234_567, 12.5]
+    reader = NumberReader()
+    reader.read([pa.array(["1.234"])])
+    with pytest.raises(InputError, match="come before decimal commas"):
+        reader.read([pa.array(["5,5"])])

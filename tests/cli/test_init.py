@@ -21,7 +21,7 @@ def rich_records():
             "received_at": f"2026-01-01T{fleet.minute // 60:02d}:{fleet.minute % 60:02d}:01Z",
             "request": str(uuid.UUID(int=number**9)),
             "order_id": number * 7919 % 10_007,
-            "sent": {"bytes total": fleet.minute * 1_000 + number % 7},
+            "sent": {"bytes total": 2_000_000_000_000 + fleet.minute * 1_000 + number % 7},
             "memory": 2e9 + 1e8 * record["load"] / 100,
             "region": "eu" if number % 3 else "us",
             "status": 200 if number % 9 else 404,

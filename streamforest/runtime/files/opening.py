@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import shutil
 import tempfile
 import zlib
@@ -13,6 +14,7 @@ from streamforest.records.batch import Batch
 from streamforest.runtime.files.records import read_json_lines, read_msgpack
 
 _HEAD_BYTES = 1 << 20
+_OBJECT_START = re.compile(rb"""\{\s*(["'}]|$)""")
 
 
 def read_batches(file: IO[bytes], topic: str, paths: Sequence[str] = ()) -> Iterator[Batch]:
@@ -32,7 +34,7 @@ def read_batches(file: IO[bytes], topic: str, paths: Sequence[str] = ()) -> Iter
         elif text.startswith(b"[") and text[1:].lstrip()[:1] in b"{]":
             raise InputError("the file is one JSON array; expected one JSON object a line, as `jq -c '.[]'` writes")
         elif not head.startswith(b"PAR1") and (
-            not text or any(line.startswith(b"{") for line in text.split(b"\n", 3)[:3])
+            not text or any(_OBJECT_START.match(line) for line in text.split(b"\n", 3)[:3])
         ):
             yield from read_json_lines(whole, topic)
         else:

@@ -1,6 +1,7 @@
 """Files of columns: CSV and its kin, and Parquet."""
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from io import StringIO
@@ -14,7 +15,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from streamforest.errors import InputError
-from streamforest.records.arrow import ArrowTable, NumberReader, plain_name
+from streamforest.records.arrow import ArrowTable, NumberReader, choose_columns, plain_name
 from streamforest.records.batch import Batch
 
 _DELIMITERS = ";\t,|"  # Of two that fit, the first wins: commas may be decimal.
@@ -35,6 +36,8 @@ def read_csv(head: bytes, file: IO[bytes], topic: str, paths: Sequence[str]) -> 
 
     def set_aside(row: Any) -> str:
         is_empty = not row.text.strip(f'{header.delimiter}" \t')
+        if row.text.count('"') % 2 and "\n" in row.text.strip():
+            return "error"
         misfits[row.number] = (
             "" if is_empty else f"expected {row.expected_columns} cells, but found {row.actual_columns}"
         )
@@ -78,13 +81,27 @@ def read_csv(head: bytes, file: IO[bytes], topic: str, paths: Sequence[str]) -> 
             ),
         )
         for block in reader:
+            _refuse_swallowed_rows(block, header, line)
             yield with_misfits(pa.table(block), False)
         yield with_misfits(reader.schema.empty_table(), True)
     except pa.ArrowInvalid as error:
+        if "Expected" in str(error):
+            raise InputError(f"after line {line - 1} a quote is not closed, or a row's text is not UTF-8") from None
         if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
             raise InputError(
                 f"after line {line - 1} a quote is not closed, or a row is over {_BLOCK_BYTES >> 20} MiB"
             ) from None
+
+
+def _refuse_swallowed_rows(block: pa.RecordBatch, header: _Header, line: int) -> None:
+    """The reader lets a quote that is never closed in a row's last cell run on over the rows after it."""
+    delimiter = re.escape(header.delimiter)
+    row = rf"[^\n{delimiter}]*({delimiter}[^\n{delimiter}]*){{{min(len(header.names) - 1, 1_000)}}}"
+    cells = block.columns[-1]
+    if (data := cells.buffers()[2]) and b"\n" in data.to_pybytes():
+        swallowing = np.flatnonzero(pc.match_substring_regex(cells, rf"\n{row}\n({row}|$)").fill_null(False))
+        if len(swallowing):
+            raise InputError(f"near line {line + swallowing[0]:,} a quote is not closed")
 
 
 def _find_empty(table: pa.Table) -> Any:
@@ -129,12 +146,7 @@ def read_parquet(file: IO[bytes], topic: str, paths: Sequence[str]) -> Iterator[
             NumberReader(),
             0,
         )
-        starts = tuple(map(plain_name, paths))
-        names = [
-            name
-            for name in parquet.schema_arrow.names
-            if not starts or any(each.startswith(plain_name(name)) for each in starts)
-        ]
+        names = choose_columns(parquet.schema_arrow.names, paths) if paths else parquet.schema_arrow.names
         for block in parquet.iter_batches(max(256, _BLOCK_VALUES // max(len(names), 8)), columns=names):
             yield Batch.of_file(
                 topic, n_records, n_records + 1 + np.arange(len(block)), table=ArrowTable(pa.table(block), numbers)

@@ -61,6 +61,10 @@ class Offsets:
             (progress := self.held.get(number)) and progress.finished >= offset for number, offset in positions.items()
         )
 
+    def are_past_the_log(self, positions: Mapping[int, int]) -> bool:
+        """As when a partition has been truncated."""
+        return any((each := self.held.get(number)) and each.fetched < offset for number, offset in positions.items())
+
     def note_commit(self, positions: Mapping[int, int]) -> None:
         for partition, position in positions.items():
             if progress := self.held.get(partition):

@@ -91,6 +91,8 @@ def follow_baselines(
             shape, noise_factor = read_season(shared.profile, week_bin, field) if period else (0.0, 1.0)
             usual = _expect(own, shared.resolution[field], shape, noise_factor)
             _express(out, row, column, value, own, usual, shared, field)
+            if math.isnan(value) and own[_WEIGHT] == 0 and state.learnt >= _YOUNG:
+                out.features[row, column] = UNKNOWN  # This entity has never had the field.
             is_far = is_ready and abs(value - usual.level) > _ODD * usual.scale
             is_odd |= is_far
             # One far value is learnt, within limits. A run of them is not, even before it counts as an episode.

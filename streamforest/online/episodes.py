@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
 from streamforest.online.entities import Floats, Slots
-from streamforest.online.evidence import CALM_SCATTERED_ROWS, CLOSES, weigh_evidence
+from streamforest.online.evidence import CALM_SCATTERED_ROWS, CLOSES, OPENS, disregard, weigh_evidence
 
 GOES_ON, BRIEF, INCIDENT, NEW_NORMAL = range(4)
 SUSTAINED_ROWS = 12  # Striking rows, from which an episode is not brief.
@@ -79,7 +79,15 @@ def _follow(states: NDArray[Any], persistence: Floats, rows: Scored, rules: Rule
             state.level += (0.0 if math.isnan(score) else score - _NORMAL_LEVEL - state.level) / _LEVEL_ROWS
             state.history += 1
         is_flag = is_striking and state.striking >= SUSTAINED_ROWS and rows.scores[row] >= height
-        change = weigh_evidence(state, persistence, rows.heights[row] if is_ready else 0.0, is_flag, now, rules.bar)
+        change = 0
+        if is_ready or state.patience:
+            change = weigh_evidence(state, persistence, rows.heights[row], is_flag, now, rules.bar)
+        else:  # An entity that has been unusual from its start has not changed.
+            disregard(state, rows.heights[row])
+        if change == OPENS and not state.episode:
+            state.started = now
+        if state.patience and not state.episode and now - state.started >= rules.span:  # Too mild for an episode.
+            out.verdicts[row], change = NEW_NORMAL, CLOSES
         if state.episode:
             if state.patience:
                 state.striking = max(state.striking, SUSTAINED_ROWS)  # What has paged is never brief.
@@ -87,7 +95,8 @@ def _follow(states: NDArray[Any], persistence: Floats, rows: Scored, rules: Rule
             out.verdicts[row] = _judge(state, rules, score, now, change == CLOSES)
             change = CLOSES * (state.patience > 0) if out.verdicts[row] == NEW_NORMAL else change
         if change == CLOSES:
-            state.patience = state.evidence = 0
+            state.patience = 0
+            disregard(state, rows.heights[row])
         out.changes[row] = change
 
 

@@ -59,6 +59,12 @@ def weigh_evidence(state: Any, persistence: Floats, height: float, is_flag: bool
 
 
 @inline
+def disregard(state: Any, height: float) -> None:
+    """Let a run of high records that is under way open nothing. Evidence counts again after a calm one."""
+    state.height, state.evidence = height, -1e9 if height >= _HIGH else 0.0
+
+
+@inline
 def _gather(state: Any, persistence: Floats, height: float) -> None:
     holds = height >= max(_HIGH, _HOLDING * state.height)
     if state.patience == 0:

@@ -38,7 +38,7 @@ class Join:
         return self._table[: self._size]
 
     def replace(self, records: Floats) -> None:
-        if len(records) > self._settings.max_records:
+        if len(records) > self._settings.max_records * 5 // 4:
             self._cutoff = float(
                 np.partition(records[:, _CLAIM], self._settings.max_records)[self._settings.max_records]
             )

@@ -22,6 +22,7 @@ from streamforest.online.features import Features, Step
 from streamforest.online.incidents import Event, Explain, Incidents
 from streamforest.online.judge import Judge, Members
 from streamforest.online.learner import FIRST_MODEL_ROWS, Learner, Rebuilder
+from streamforest.online.seasons import DAY
 from streamforest.online.teacher import Teacher
 from streamforest.online.window import Sample
 from streamforest.records.batch import NULL, Batch, DeadLetter, Results
@@ -215,7 +216,7 @@ class Processor:
     def make_rules(self, sensitivity: float) -> Rules:
         model, span, bar = self.learner.generation, self.job.window.relearn_after, math.inf
         if model and model.n_rows >= min(LEAST_PAGING_ROWS, self.job.window.size):
-            bar = find_bar(model.population, sensitivity)
+            bar = find_bar(model.population * DAY / self.job.window.half_life, sensitivity)
         least_history = 0 if self.job.entity else FIRST_MODEL_ROWS
         return Rules(least_history, float(span or LONGEST_SECONDS), math.inf if span else LONGEST_SHARE, bar)
 

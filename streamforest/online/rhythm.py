@@ -48,7 +48,7 @@ def follow_rhythm(
         if state.is_silent or (nows[row] > silent_from(state, jumped_at) and jumped_at <= nows[row]):
             silences[row, 0], silences[row, 1] = state.seen_at, min(nows[row], silent_from(state, jumped_at))
         if state.seen_at and time > state.last_time:
-            interval = min(time - state.last_time, 4 * state.interval if state.intervals else math.inf)
+            interval = min(time - state.last_time, 4 * state.interval if state.interval else math.inf)
             state.intervals += state.intervals < 32
             state.jitter += (abs(interval - state.interval) - state.jitter) / state.intervals * (state.intervals > 1)
             state.interval += (interval - state.interval) / state.intervals

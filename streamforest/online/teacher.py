@@ -82,7 +82,8 @@ class Teacher:
         adopted: list[int] = []
 
         def adopt(index: int) -> bool:
-            is_taken = self.adopts and rows[index] in messages.carriers
+            # Sampled negatives would be no match for every positive, taught at once.
+            is_taken = self.adopts and not self._settings.negative_after and rows[index] in messages.carriers
             adopted.extend([rows[index]] * is_taken)
             return is_taken
 

@@ -3,6 +3,7 @@
 Checksums are made right again after the damage, or nothing would get past them.
 """
 
+import logging
 import os
 import sys
 import tempfile
@@ -12,6 +13,7 @@ with tempfile.TemporaryDirectory() as cache:
     os.environ |= {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": cache}
     from tests.fuzz.targets import TARGETS
 
+    logging.disable()
     attempt, seed = TARGETS[sys.argv[1]](), 0
     deadline = time.monotonic() + float(sys.argv[2])
     while time.monotonic() < deadline:

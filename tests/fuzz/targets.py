@@ -1,7 +1,6 @@
 """Each target gives a function that tries one seed. Anything but a clear error, or a usable result, is a finding."""
 
 import hashlib
-import logging
 import tempfile
 import warnings
 from contextlib import suppress
@@ -83,7 +82,6 @@ def models():
 
 
 def state():
-    logging.getLogger("streamforest").setLevel(logging.CRITICAL)
     fleets = [full_fleet(task) for task in ("rare", "classes")]
     records = fleets[0].records(3)
 

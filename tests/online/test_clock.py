@@ -25,3 +25,14 @@ def test_a_slow_stream_is_followed_record_by_record():
 
 def test_no_record_is_later_than_the_wall_clock():
     assert advance([YEAR_2099] * 3, wall=50.0) == [50] * 3
+
+
+def test_a_live_partition_is_believed_after_a_pause_but_a_backlog_is_not():
+    for wall, expected in ((1e9, 1e9 + 3_600), (1e9 + 3_000, 1e9)):
+        clocks, partitions = Clocks(), np.zeros(1, np.int32)
+        clocks.advance(partitions, np.array([1e9]), wall)
+        assert clocks.advance(partitions, np.array([1e9 + 3_600]), 1e9 + 3_601) == expected
+
+
+def test_a_clock_that_has_run_a_day_ahead_comes_back():
+    assert advance([1e9 + 86_400] + [1e9] * 1_100)[-1] == 1e9

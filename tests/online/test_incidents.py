@@ -111,3 +111,15 @@ def test_series_are_capped_keep_their_labels_and_go_with_their_incident():
     assert {sample.value for sample in gauges.collect()[2].samples} == {400}
     fleet.run(20)
     assert (series(gauges, fleet), gauges.overflow) == ([], 0)
+
+
+@pytest.mark.parametrize("difference", [{"load": None}, {"os": "bsd"}])
+def test_a_host_that_has_always_been_different_is_no_incident(difference):
+    fleet = Fleet(300, fields={"cpu": None, "load": None, "os": {"type": "category"}})
+    fleet.run(200, lambda record: on("web-7", **difference)(record | {"os": "linux"}))
+    assert fleet.story() == []
+
+
+def test_a_host_that_returns_after_its_expiry_can_be_silent_again(fleet):
+    fleet.run(1_500, on("web-3")), fleet.run(100), fleet.run(30, on("web-3"))
+    assert [event.cause for event in fleet.events] == [None, "expired", None]

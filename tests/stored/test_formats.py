@@ -32,6 +32,7 @@ def test_a_job_goes_on_with_its_model_and_every_part_of_its_state(folder):
     )
     assert list(sizes) == expected["sizes"]
     assert [incident.id for incident in processor.incidents.open.values()] == expected["incidents"]
+    processor.learns = False
     result = processor.process(expected["record"])
     for member, value in expected["result"].items():
         assert result[member] == (pytest.approx(value, rel=1e-3) if isinstance(value, float) else value)

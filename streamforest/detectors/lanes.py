@@ -6,45 +6,15 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import models, register_model
 
-from streamforest.trees.vectors import intrinsic, locate, repeat
+from streamforest.trees.vectors import define_vector, intrinsic
 
 N_LANES = 16
 Lanes: TypeAlias = Any
 
 _VECTOR = ir.VectorType(ir.FloatType(), N_LANES)
-
-
-class _LanesType(types.Type):  # type: ignore[misc]
-    pass
-
-
-_LANES = _LanesType("Lanes")
-register_model(_LanesType)(lambda manager, lanes: models.PrimitiveModel(manager, lanes, _VECTOR))
-
-
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """Row `index` of a contiguous (n, N_LANES) array."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(locate(context, builder, signature, arguments, _VECTOR), align=1)
-
-    return _LANES(array, index), generate
-
-
-@intrinsic
-def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], locate(context, builder, signature, arguments, _VECTOR), align=1)
-
-    return types.none(array, index, _LANES), generate
-
-
-@intrinsic
-def fill(_: Any, value: Any) -> Any:
-    return _LANES(types.float32), lambda context, builder, signature, arguments: repeat(builder, arguments[0], _VECTOR)
+# An index is a row of a contiguous (n, N_LANES) array.
+_LANES, load, store, fill = define_vector("Lanes", _VECTOR, types.float32)
 
 
 @intrinsic

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import kernel
-
-Floats = NDArray[np.float64]
+from streamforest.online.entities import Floats
 
 _WITNESSES = 32  # Records in a row that it takes to believe a jump.
 _BACKWARD_WITNESSES = 1_024  # Many, since a producer may flush its late records all at once.

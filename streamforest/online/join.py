@@ -13,7 +13,7 @@ from streamforest.online.labelled import LABEL, LABELLED_AT, N_EXTRA, LabelledWi
 from streamforest.online.labels import NO
 from streamforest.online.memory import FLAGGED
 from streamforest.online.quality import LiveQuality
-from streamforest.online.window import Sample
+from streamforest.online.window import Sample, as_priorities
 
 # The columns of a remembered record. Those of a labelled row follow.
 KEY, PRIORITY, PARTITION, _CLAIM, _TIME, _GUESS, _IS_TAUGHT = range(7)
@@ -29,7 +29,8 @@ class Join:
         self.matched = self.expired = 0
         self.early: dict[float, tuple[float, float, float]] = {}  # By key: the label, its time, and the stream's then.
         self._settings, self._labelled, self._quality = settings, labelled, quality
-        self._table = np.zeros((settings.max_records * 5 // 4 + 8_192, _FIRST + n_columns + N_EXTRA))
+        self._trimmed_past = settings.max_records * 5 // 4
+        self._table = np.zeros((self._trimmed_past + 8_192, _FIRST + n_columns + N_EXTRA))
         self._places: dict[float, int] = {}
         self._size, self._cutoff, self._swept_at, self._now = 0, math.inf, -math.inf, math.nan
 
@@ -38,7 +39,7 @@ class Join:
         return self._table[: self._size]
 
     def replace(self, records: Floats) -> None:
-        if len(records) > self._settings.max_records * 5 // 4:
+        if len(records) > self._trimmed_past:
             self._cutoff = float(
                 np.partition(records[:, _CLAIM], self._settings.max_records)[self._settings.max_records]
             )
@@ -49,7 +50,7 @@ class Join:
 
     def remember(self, rows: Sample, keys: Floats, times: Floats, scores: Floats, guesses: Floats) -> None:
         """`rows` are labelled rows, with NaN for a label where there is none yet."""
-        claims = np.log(-np.log1p(-np.maximum(keys, 2.0**-54))) - math.log(_FLAGGED_WEIGHT) * (scores >= FLAGGED)
+        claims = as_priorities(keys) - math.log(_FLAGGED_WEIGHT) * (scores >= FLAGGED)
         is_awaited = np.fromiter(map(self.early.__contains__, keys.tolist()), bool, len(keys)) if self.early else False
         kept = np.flatnonzero((claims < self._cutoff) | is_awaited)
         own = keys, rows.priorities, rows.partitions, claims, times, guesses, np.zeros(len(keys))
@@ -61,7 +62,7 @@ class Join:
         if len(awaited := np.unique(keys[is_awaited]) if self.early else ()):
             labels, given_at, _ = np.transpose([self.early.pop(key) for key in awaited])
             self.match(np.array(awaited), labels, given_at)
-        if self._size > self._settings.max_records * 5 // 4:
+        if self._size > self._trimmed_past:
             self.replace(self.records)
 
     def match(

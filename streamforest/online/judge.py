@@ -75,13 +75,13 @@ class Judge:
 
     def predict(self, model: Generation, step: Step, unexcused: Floats) -> tuple[Floats, Members]:
         """The head's guesses, or NaN; and what it and the embedding add to the results."""
-        guesses, leaves = np.full(len(unexcused), np.nan), None
+        guesses, is_published = np.full(len(unexcused), np.nan), self._job.output.embedding
+        leaves = model.embedding.apply(step.features) if model.embedding and (model.head or is_published) else None
         members: Members = {}
         if model.head and self._job.labels:
-            leaves = model.embedding.apply(step.features) if model.embedding else None
             guesses, members = model.head.predict(model.head_table(self._job.labels, step.features, leaves, unexcused))
-        if model.embedding and self._job.output.embedding:
-            members["embedding"] = (model.embedding.apply(step.features) if leaves is None else leaves).tolist()
+        if model.embedding and leaves is not None and is_published:
+            members["embedding"] = leaves.tolist()
             members["embedding_version"] = repeat(model.embedding.version)
         return guesses, members
 

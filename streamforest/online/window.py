@@ -11,6 +11,11 @@ from streamforest.jit import kernel
 from streamforest.trees.sampling import draw_fraction
 
 
+def as_priorities(fractions: NDArray[np.float64]) -> NDArray[np.float64]:
+    """From uniform fractions. Less the log of each row's weight, the lowest of these are a weighted sample."""
+    return np.log(-np.log1p(-np.maximum(fractions, 2.0**-54)))
+
+
 class Sample(NamedTuple):
     """Rows with what decides their place in a window. Arrays are never changed, so a rebuild can read them freely."""
 
@@ -29,9 +34,7 @@ class Sample(NamedTuple):
     ) -> "Sample":
         """A row that comes one half-life later than another is twice as likely to be kept."""
         hashes, chances = _hash_origins(partitions, offsets)
-        return cls(
-            values, hashes, np.log(-np.log1p(-np.maximum(chances, 2.0**-54))) - half_lives * math.log(2), partitions
-        )
+        return cls(values, hashes, as_priorities(chances) - half_lives * math.log(2), partitions)
 
     @classmethod
     def empty(cls, n_columns: int) -> "Sample":

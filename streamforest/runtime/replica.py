@@ -122,7 +122,8 @@ class Replica:
             for number, each in holdings.items()
             if source.offsets.held.get(number) and commits[number] in each.commits
         }
-        new, shelf = commits.keys() - kept, Shelf(lambda name: name.partition("/")[0] not in set(map(str, kept)))
+        new, skipped = commits.keys() - kept, tuple(f"{number}/" for number in kept)
+        shelf = Shelf(lambda name: not name.startswith(skipped))
         firsts, ends = source.find_bounds(new)
         if new:
             with closing(self._cluster.open_tail(topic, {number % topic.partitions for number in new})) as tail:

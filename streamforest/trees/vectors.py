@@ -25,12 +25,13 @@ _HALVES = ir.VectorType(ir.IntType(32), 2 * LINE_WORDS)
 _FLOATS = ir.VectorType(ir.DoubleType(), LINE_WORDS)
 
 
-class _LineType(types.Type):  # type: ignore[misc]
-    pass
+class _VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self, name: str, vector: Any) -> None:
+        super().__init__(name)
+        self.vector = vector
 
 
-_LINE = _LineType("Line")
-register_model(_LineType)(lambda manager, line: models.PrimitiveModel(manager, line, _WORDS))
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
 
 
 def allocate_lines(n_lines: int) -> NDArray[np.uint8]:
@@ -40,37 +41,40 @@ def allocate_lines(n_lines: int) -> NDArray[np.uint8]:
     return room[start : start + n_lines * LINE_BYTES]
 
 
-def locate(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any) -> Any:
+def _locate(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any) -> Any:
     """The address of line `arguments[1]` of the contiguous array `arguments[0]`."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     index = context.cast(builder, arguments[1], signature.args[1], types.int64)
     return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [index])
 
 
-def repeat(builder: Any, value: Any, vector: Any) -> Any:
+def _repeat(builder: Any, value: Any, vector: Any) -> Any:
     first = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.count)(None))
 
 
-@intrinsic
-def load_line(_: Any, array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(locate(context, builder, signature, arguments, _WORDS), align=1)
+def define_vector(name: str, vector: Any, element: Any) -> tuple[Any, Any, Any, Any]:
+    """A numba type for an LLVM vector, with its `load(array, index)`, `store(array, index, value)` and `fill(item)`."""
+    kind = _VectorType(name, vector)
 
-    return _LINE(array, index), generate
+    def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_locate(context, builder, signature, arguments, vector), align=1)
+
+    def store(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _locate(context, builder, signature, arguments, vector), align=1)
+
+    def fill(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _repeat(builder, arguments[0], vector)
+
+    return (
+        kind,
+        intrinsic(lambda _, array, index: (kind(array, index), load)),
+        intrinsic(lambda _, array, index, value: (types.none(array, index, kind), store)),
+        intrinsic(lambda _, item: (kind(element), fill)),
+    )
 
 
-@intrinsic
-def store_line(_: Any, array: Any, index: Any, line: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], locate(context, builder, signature, arguments, _WORDS), align=1)
-
-    return types.none(array, index, _LINE), generate
-
-
-@intrinsic
-def fill_line(_: Any, word: Any) -> Any:
-    return _LINE(types.int64), lambda context, builder, signature, arguments: repeat(builder, arguments[0], _WORDS)
+_LINE, load_line, store_line, fill_line = define_vector("Line", _WORDS, types.int64)
 
 
 @intrinsic
@@ -81,8 +85,8 @@ def count_below(_: Any, array: Any, index: Any, value: Any) -> Any:
         vector, compare = (
             (_FLOATS, builder.fcmp_ordered) if array.dtype == types.float64 else (_HALVES, builder.icmp_unsigned)
         )
-        line = builder.load(locate(context, builder, signature, arguments, vector), align=1)
-        below = compare("<", line, repeat(builder, arguments[2], vector))
+        line = builder.load(_locate(context, builder, signature, arguments, vector), align=1)
+        below = compare("<", line, _repeat(builder, arguments[2], vector))
         return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(vector.count)), ir.IntType(64)))
 
     return types.int64(array, index, array.dtype), generate
@@ -94,8 +98,8 @@ def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pair = ir.VectorType(ir.DoubleType(), 2)
-        address = builder.bitcast(locate(context, builder, signature, arguments, ir.DoubleType()), pair.as_pointer())
-        added = builder.insert_element(repeat(builder, arguments[2], pair), arguments[3], ir.IntType(32)(1))
+        address = builder.bitcast(_locate(context, builder, signature, arguments, ir.DoubleType()), pair.as_pointer())
+        added = builder.insert_element(_repeat(builder, arguments[2], pair), arguments[3], ir.IntType(32)(1))
         builder.store(builder.fadd(builder.load(address, align=1), added), address, align=1)
 
     return types.none(array, index, types.float64, types.float64), generate
@@ -104,7 +108,7 @@ def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
 def _define_operator(symbol: Callable[..., Any], instruction: str, right_type: Any) -> None:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         left, right = arguments
-        return getattr(builder, instruction)(left, right if right_type == _LINE else repeat(builder, right, _WORDS))
+        return getattr(builder, instruction)(left, right if right_type == _LINE else _repeat(builder, right, _WORDS))
 
     type_callable(symbol)(lambda context: lambda left, right: _LINE if left == _LINE else None)
     lower_builtin(symbol, _LINE, right_type)(generate)

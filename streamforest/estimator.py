@@ -14,7 +14,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, RealNotInt
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from streamforest.trees.tables import Table
+from streamforest.trees.tables import Floats, Table
 
 Constraints = dict[str, list[Any]]
 COUNT = Interval(Integral, 1, None, closed="left")
@@ -54,6 +54,11 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         self._check_parameters()
         if not self._is_warm():
             self.__dict__.pop("_model", None)  # A fit that fails must not leave old trees under new names or classes.
+            if isinstance(y, str) and type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype == np.float64:
+                # scikit-learn's checks would take a fifth of a small forest's fit.
+                self.__dict__.pop("feature_names_in_", None)
+                self.n_features_in_ = X.shape[1]
+                return X
         return validate_data(self, X, y, reset=not self._is_warm(), **(self._table_rules | rules))
 
     def _check_parameters(self) -> None:
@@ -113,11 +118,11 @@ def resolve_size(size: float, whole: float, *, round_up: bool = False) -> int:
     return int(size) if isinstance(size, Integral) else max(1, (math.ceil if round_up else math.floor)(size * whole))
 
 
-def check_weights(sample_weight: ArrayLike | None, X: Table) -> NDArray[np.float64] | None:
+def check_weights(sample_weight: ArrayLike | None, X: Table) -> Floats | None:
     """Finite, not negative and not all zero, as (n_rows,)."""
     if sample_weight is None:
         return None
-    weights: NDArray[np.float64] = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+    weights: Floats = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
     if not weights.any():
         raise ValueError("Sample weights must contain at least one non-zero number.")
     return weights

@@ -84,8 +84,8 @@ def pack(value: Any, kinds: Sequence[Kind]) -> bytes:
             return {_KIND: kind.name, **kind.describe(item)}
         if isinstance(item, np.generic):
             return item.item()
-        if isinstance(item, float):
-            return float(item)
+        if isinstance(item, float | dict):
+            return float(item) if isinstance(item, float) else dict(item)
         raise ModelError(f"a {type(item).__name__} cannot be saved in this format, which holds no code: use joblib")
 
     body: bytes = msgpack.packb(value, default=describe, strict_types=True)

@@ -69,7 +69,10 @@ def read_file(path: str | os.PathLike[str]) -> Any:
 
 def _describe_estimator(estimator: TreeEstimator) -> dict[str, Any]:
     fitted = {name.strip("_"): vars(estimator)[name] for name in estimator._stored if name in vars(estimator)}
-    return {"parameters": estimator.get_params(deep=False), "fitted": fitted}
+    parameters = estimator.get_params(deep=False)
+    if callable(parameters.get("oob_score")):
+        raise ModelError("a function cannot be saved this way: call set_params(oob_score=True) first, or use joblib")
+    return {"parameters": parameters, "fitted": fitted}
 
 
 def _make_estimator(kind: type[TreeEstimator], parameters: dict[str, Any], fitted: dict[str, Any]) -> TreeEstimator:

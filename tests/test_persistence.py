@@ -71,3 +71,9 @@ def test_a_damaged_file_gets_a_clear_error(path, damage, message):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(ModelError, match=f"model.sf: .*{message}"):
         sf.load(path)
+
+
+def test_an_embedding_keeps_its_choice_of_output(path):
+    X = make_data()[0]
+    sf.save(make("RandomTreesEmbedding", sparse_output=False).set_output(transform="pandas").fit(X), path)
+    assert sf.load(path).transform(X).columns[0] == "randomtreesembedding_0_0"

@@ -8,9 +8,9 @@ import numpy as np
 from streamforest.cli.phrases import phrase_incident, phrase_time, show_number
 from streamforest.cli.review import Review
 from streamforest.cli.traces import Trace, Traces
-from streamforest.online.entities import Floats
 from streamforest.online.quality import MEASURES
 from streamforest.records.layout import Layout
+from streamforest.trees.tables import Floats
 
 _MOST_IMPORTANCES = 15
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamforest.cli.sources import Reporter
-from streamforest.online.entities import STATE, Floats
+from streamforest.online.entities import STATE
 from streamforest.online.episodes import follow_episodes
 from streamforest.online.evidence import OPENS, make_persistence
 from streamforest.online.incidents import Event
@@ -17,6 +17,7 @@ from streamforest.online.processor import Judged, Outcome, Processor
 from streamforest.online.seasons import WEEK
 from streamforest.records.batch import Batch
 from streamforest.records.values import hash_texts
+from streamforest.trees.tables import Floats
 
 SENSITIVITIES = (-12.0, -6.0, -3.0, -1.0, 0.0, 1.0, 2.0)
 MOST_INCIDENTS = 1_000

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from streamforest.online.entities import Floats
 from streamforest.online.evidence import OPENS
 from streamforest.online.features import Step
 from streamforest.online.processor import Judged, Processor
 from streamforest.records.layout import Layout
+from streamforest.trees.tables import Floats
 
 MOST_TRACES = 24
 _BUCKETS = 1_000

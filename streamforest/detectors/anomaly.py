@@ -4,14 +4,13 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils._param_validation import Interval
 
 from streamforest.detectors.isolation import AUTO_SAMPLES, Detector
-from streamforest.detectors.joint import MOST_ROWS, JointModel
+from streamforest.detectors.joint import JointModel, count_useful_rows
 from streamforest.detectors.reasons import Reasons
 from streamforest.estimator import Constraints, TreeEstimator, resolve_size
-from streamforest.trees.tables import Table, as_canonical_csr, is_sparse, iterate_dense, take_rows
+from streamforest.trees.tables import Floats, Table, as_canonical_csr, is_sparse, iterate_dense, take_rows
 
 
 class AnomalyForest(Detector):
@@ -48,8 +47,8 @@ class AnomalyForest(Detector):
     def fit(self, X: Table, y: object = None) -> Self:
         """X is (n_rows, n_features). Up to 65,536 rows are drawn: some fit the model, and the rest calibrate it."""
         X, seed = self._check_training(X), self._draw_seed()
-        drawn = np.random.default_rng(seed).choice(X.shape[0], min(X.shape[0], MOST_ROWS), replace=False)
-        rows = take_rows(X.tocsr() if is_sparse(X) else X, drawn)
+        n_drawn = min(X.shape[0], count_useful_rows(X.shape[1]))
+        rows = take_rows(X, np.random.default_rng(seed).choice(X.shape[0], n_drawn, replace=False))
         sample_size = AUTO_SAMPLES if self.max_samples == "auto" else resolve_size(self.max_samples, X.shape[0])
         self._model = JointModel.fit(rows, seed, self.n_estimators, sample_size)
         self._contaminated_offset = None
@@ -64,14 +63,14 @@ class AnomalyForest(Detector):
         offset = self._contaminated_offset
         return float(np.nextafter(-self.threshold, 0)) if offset is None else offset
 
-    def anomaly_score(self, X: Table) -> NDArray[np.float64]:
+    def anomaly_score(self, X: Table) -> Floats:
         """(n_rows,): -log10 of the share of normal rows that are expected to score at least as high."""
-        rows = self._check_rows(X)
-        return self._model.score(rows, self._count_threads())
+        return -self.score_samples(X)
 
-    def score_samples(self, X: Table) -> NDArray[np.float64]:
+    def score_samples(self, X: Table) -> Floats:
         """(n_rows,): the opposite of `anomaly_score`, so low for anomalies."""
-        return -self.anomaly_score(X)
+        rows = self._check_rows(X)
+        return -self._model.score(rows, self._count_threads())
 
     def explain(self, X: Table) -> list[list[dict[str, Any]]]:
         """For each row, its up to three most unusual fields, as {"field": ..., "value": ..., "typical": ...}."""

@@ -5,20 +5,20 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from streamforest.errors import ModelError
 from streamforest.trees.forest import Forest
 from streamforest.trees.leaves import sum_leaves
 from streamforest.trees.random_splits import grow_random_forest
-from streamforest.trees.tables import Table
+from streamforest.trees.tables import Floats, Table
 
 
-def average_path_length(n_rows: ArrayLike) -> NDArray[np.float64]:
+def average_path_length(n_rows: ArrayLike) -> Floats:
     """c(m): the depth at which a random tree on m rows is expected to isolate one."""
     count = np.asarray(n_rows, np.float64)
     others = np.maximum(count - 1, 1)
-    formula: NDArray[np.float64] = 2 * (np.log(others) + np.euler_gamma) - 2 * others / (others + 1)
+    formula: Floats = 2 * (np.log(others) + np.euler_gamma) - 2 * others / (others + 1)
     return np.where(count > 2, formula, count == 2)
 
 
@@ -27,7 +27,7 @@ class DepthModel:
     """A fitted isolation forest, without an estimator's parameters and input checks."""
 
     forest: Forest
-    path_lengths: NDArray[np.float64]  # (n_leaves,): the leaf's depth, plus c(m) of the rows left in it.
+    path_lengths: Floats  # (n_leaves,): the leaf's depth, plus c(m) of the rows left in it.
     sample_size: int
 
     def __post_init__(self) -> None:
@@ -55,13 +55,13 @@ class DepthModel:
             self.forest.join(other.forest), np.append(self.path_lengths, other.path_lengths), self.sample_size
         )
 
-    def score(self, X: Table, n_threads: int = 1) -> NDArray[np.float64]:
+    def score(self, X: Table, n_threads: int = 1) -> Floats:
         """2^(-E[h] / c(m)) for each row, (n_rows,): near 1 for anomalies, and 0.5 or less for most others."""
-        exponent = sum_leaves(self.forest, X, self._leaf_exponents, n_threads)
+        exponent = sum_leaves(self.forest, X, self.leaf_exponents, n_threads)
         return 0.5 * np.exp2(exponent)
 
     @cached_property
-    def _leaf_exponents(self) -> NDArray[np.float64]:
+    def leaf_exponents(self) -> Floats:
         """Measured from c(m), so that trees without a split give exactly 0.5 and rounding cannot flag every row."""
         expected = float(average_path_length(self.sample_size))
         return (expected - self.path_lengths) / (max(expected, 1) * self.forest.n_trees)

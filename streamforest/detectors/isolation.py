@@ -11,7 +11,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from streamforest.detectors.depth import DepthModel
 from streamforest.estimator import COUNT, SHARE, Constraints, TreeEstimator, check_weights, resolve_size
-from streamforest.trees.tables import Table
+from streamforest.trees.tables import Floats, Table
 
 AUTO_SAMPLES = 256
 
@@ -24,9 +24,9 @@ class Detector(OutlierMixin, TreeEstimator):  # type: ignore[misc]
         "contamination": [StrOptions({"auto"}), Interval(Real, 0, 0.5, closed="right")],
     }
 
-    def decision_function(self, X: Table) -> NDArray[np.float64]:
+    def decision_function(self, X: Table) -> Floats:
         """(n_rows,): negative for anomalies."""
-        shifted: NDArray[np.float64] = self.score_samples(X) - self.offset_
+        shifted: Floats = self.score_samples(X) - self.offset_
         return shifted
 
     def predict(self, X: Table) -> NDArray[np.int64]:
@@ -101,7 +101,7 @@ class IsolationForest(Detector):
     def max_samples_(self) -> int:
         return self._model.sample_size
 
-    def score_samples(self, X: Table) -> NDArray[np.float64]:
+    def score_samples(self, X: Table) -> Floats:
         """(n_rows,): the opposite of the paper's score, so near -1 for anomalies."""
         rows = self._check_rows(X)
         return -self._model.score(rows, self._count_threads())

@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.detectors.distances import Singles, impute_row
+from streamforest.detectors.distances import BAG_ROWS, N_BAGS
 from streamforest.detectors.joint import JointModel
-from streamforest.detectors.scales import Floats
-from streamforest.jit import inline, kernel
+from streamforest.detectors.scales import judge_event, standardise
+from streamforest.detectors.ties import Singles, impute_row
+from streamforest.jit import as_int, inline, kernel
+from streamforest.trees.tables import Floats
 
 MOST_REASONS = 3
 NO_FIELD = -1
 _NOTABLE = 24.0  # The weight of a field that lies about 3.5 scales out. Only the first reason may weigh less.
+_INDEX_BITS = N_BAGS * BAG_ROWS - 1
 _LARGEST = np.finfo(np.float64).max
 
 
@@ -29,11 +32,13 @@ class Reasons(NamedTuple):
     def find(cls, model: JointModel, X: Floats) -> "Reasons":
         """X is C-ordered."""
         scales, distances = model.scales, model.distances
-        events, Z = scales.find_events(X), scales.standardise(X)[0]
-        fields, expected = np.full((len(X), MOST_REASONS), NO_FIELD), np.zeros((len(X), MOST_REASONS))
-        neighbours = np.ascontiguousarray(distances.neighbours.T)
-        _choose(Z, events, *scales.standard_range(), neighbours, distances.mean, distances.precision, fields, expected)
-        typical = scales.typical[fields] + expected * scales.scale[fields]
+        order, mean = distances.order, distances.mean
+        Z = standardise(scales.table, X)[0].take(order, axis=1) - mean
+        ranges = scales.standard_range.take(order, axis=1) - mean
+        places, expected = np.full((len(X), MOST_REASONS), NO_FIELD), np.full((len(X), MOST_REASONS), np.nan)
+        _choose(X, Z, scales.table, order, ranges, distances.neighbours.T.copy(), distances.precision, places, expected)
+        fields = np.append(order.astype(np.intp), NO_FIELD)[places]
+        typical = scales.typical[fields] + np.nan_to_num(expected + mean[places]) * scales.scale[fields]
         return cls(fields, np.take_along_axis(X, fields, axis=1), typical)
 
     def describe(self, names: Sequence[str]) -> list[list[dict[str, Any]]]:
@@ -50,64 +55,72 @@ class Reasons(NamedTuple):
 
 @kernel
 def _choose(
+    X: Floats,
     Z: Singles,
-    events: Floats,
-    low: Floats,
-    high: Floats,
+    scales: Floats,
+    order: NDArray[np.uint32],
+    ranges: Floats,
     neighbours: Singles,
-    mean: Singles,
     precision: Singles,
     fields: NDArray[np.intp],
     expected: Floats,
 ) -> None:
-    """Rare events come first. Then a field weighs by its parts of the Mahalanobis and the nearest distance."""
-    n_fields = Z.shape[1]
-    residuals, squares = np.empty(n_fields, np.float32), np.empty(neighbours.shape[1], np.float32)
-    z, missing = np.empty(n_fields, np.float32), np.empty(n_fields, np.intp)
+    """Rare events come first. Then a field weighs by its parts of the Mahalanobis and the nearest distance.
+
+    All but X and `scales` have the fields in `order`, less their mean.
+    """
+    n_fields, width = precision.shape
+    z, residuals, own = np.empty((3, n_fields), np.float32)
+    events, missing = np.empty(n_fields), np.empty(n_fields, np.intp)
+    squares = np.empty(neighbours.shape[1], np.float32)
+    for field in range(n_fields):
+        own[field] = precision[field, field % width]
     for row in range(len(Z)):
         known, chosen, is_stale, nearest = Z[row], fields[row], True, 0
+        for field in range(n_fields):
+            events[field] = judge_event(scales, order[field], X[row, order[field]])
         for place in range(MOST_REASONS):
-            rarest = np.argmax(events[row])
-            if events[row, rarest] > 0:
-                chosen[place], events[row, rarest] = rarest, -math.inf
+            rarest = np.argmax(events)
+            if events[rarest] > 0:
+                chosen[place], events[rarest] = rarest, -math.inf
                 continue
             if is_stale:
                 for field in range(n_fields):
                     z[field] = known[field]
-                impute_row(z, mean, precision, missing)
-                nearest, is_stale = _compare(z, neighbours, mean, precision, residuals, squares), False
+                impute_row(z, precision, missing)
+                nearest, is_stale = _compare(z, neighbours, precision, residuals, squares), False
             best, heaviest = NO_FIELD, _NOTABLE if place else 1e-6
             for field in range(n_fields):
-                weight = residuals[field] ** 2 / precision[field, field] + (z[field] - neighbours[field, nearest]) ** 2
+                weight = residuals[field] ** 2 / own[field] + (z[field] - neighbours[field, nearest]) ** 2
                 if weight > heaviest and not math.isnan(known[field]) and field != chosen[0] and field != chosen[1]:
                     best, heaviest = field, weight
             if best == NO_FIELD:
                 break
-            chosen[place] = best
-            if low[best] <= z[best] <= high[best]:
+            chosen[place], low, high = best, ranges[0, best], ranges[1, best]
+            if low <= z[best] <= high:
                 # The value is ordinary in itself, so what is typical is what goes with the other fields.
-                gap, nearest_gap = residuals[best] / precision[best, best], z[best] - neighbours[best, nearest]
+                gap, nearest_gap = residuals[best] / own[best], z[best] - neighbours[best, nearest]
                 is_linear = 4 * gap * residuals[best] >= nearest_gap**2
-                expected[row, place] = min(max(z[best] - (gap if is_linear else nearest_gap), low[best]), high[best])
+                expected[row, place] = min(max(z[best] - (gap if is_linear else nearest_gap), low), high)
             else:  # Set it aside, or all the fields that usually follow it would look wrong too.
                 known[best], is_stale = math.nan, True
 
 
 @inline
-def _compare(
-    z: Singles, neighbours: Singles, mean: Singles, precision: Singles, residuals: Singles, squares: Singles
-) -> int:
+def _compare(z: Singles, neighbours: Singles, precision: Singles, residuals: Singles, squares: Singles) -> int:
     """Fills `residuals`, and gives the nearest of `neighbours`, which is (n_fields, n_neighbours)."""
     residuals[:] = 0
     squares[:] = 0
-    for field in range(len(z)):
-        value, centred = z[field], z[field] - mean[field]
-        for other in range(len(z)):
-            residuals[other] += precision[field, other] * centred
-        for index in range(len(squares)):
-            squares[index] += (value - neighbours[field, index]) ** 2
-    nearest, least = 0, math.inf
+    for first in range(0, len(z), precision.shape[1]):
+        group = residuals[first : first + precision.shape[1]]
+        for field in range(first, first + len(group)):
+            value, weights, others = z[field], precision[field], neighbours[field]
+            for other in range(len(group)):
+                group[other] += weights[other] * value
+            for index in range(len(squares)):
+                squares[index] += (value - others[index]) ** 2
+    # Squares are in the order of their bits. With the index in place of the last few, the search needs no branch.
+    bits, least = squares.view(np.uint32), np.uint32(0xFFFF_FFFF)
     for index in range(len(squares)):
-        if squares[index] < least:
-            nearest, least = index, squares[index]
-    return nearest
+        least = min(least, np.uint32(bits[index] & ~_INDEX_BITS | index))
+    return as_int(least & _INDEX_BITS)

@@ -1,7 +1,8 @@
 """Each field's centre and scale, and the two events that no distance can see: a constant moves, a value is missing."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,8 +10,7 @@ from numpy.typing import NDArray
 
 from streamforest.errors import ModelError
 from streamforest.jit import inline, kernel
-
-Floats = NDArray[np.float64]
+from streamforest.trees.tables import Floats
 
 # A NaN for a value that cannot be judged, such as a counter's rate after a reset. Unlike a missing one, it is no news.
 _UNKNOWN_BITS = np.uint64(0x7FF8_0000_0DD0_0000)
@@ -21,8 +21,10 @@ _NEVER_SEEN = 20.0  # The surprise of an event that no fitted row had.
 _ROWS_PER_OUTLIER = 400
 _LARGEST = 1e300
 _FARTHEST = 1e12  # In scales. Sums of squares then fit in float32.
+_TYPICAL, _SCALE, _IF_MISSING, _IF_MOVED, _FACTOR = 0, 3, 4, 5, 6  # Rows of `Scales.table`.
 
 
+@inline
 def count_outliers(n_rows: int) -> int:
     """How many rows at each end of a field may be glitches, which must not blind it."""
     return n_rows // _ROWS_PER_OUTLIER
@@ -51,51 +53,70 @@ class Scales:
 
     @classmethod
     def fit(cls, X: Floats) -> Self:
-        columns, n_unknown = np.sort(X.T).clip(-_LARGEST, _LARGEST), (X.view(np.uint64) == _UNKNOWN_BITS).sum(axis=0)
-        return cls(
-            *np.transpose([_describe(column[: len(X) - n]) for column, n in zip(columns, n_unknown, strict=True)])
-        )
+        columns = X.T.copy()
+        n_unknown = np.count_nonzero(columns.view(np.uint64) == _UNKNOWN_BITS, axis=1)
+        columns.sort()
+        return cls(*_describe_each(columns, len(X) - n_unknown).T)
 
-    def standardise(self, X: Floats) -> tuple[NDArray[np.float32], Floats]:
-        """C-ordered rows in scales from typical, with NaN kept, and the surprise of each row's rarest event."""
-        Z, surprises = np.empty(X.shape, np.float32), np.empty(len(X))
-        _standardise(X, self._arrays, Z, surprises)
-        return Z, surprises
+    @cached_property
+    def table(self) -> Floats:
+        """For kernels: the arrays, and then what standardises each field."""
+        factors = np.where(self.low == self.high, 0, 1 / self.scale)
+        return np.array([*(getattr(self, field.name) for field in fields(self)), factors])
 
-    def find_events(self, X: Floats) -> Floats:
-        """(n_rows, n_fields): each value's surprise, which is -inf for most."""
-        surprises = np.empty(X.shape)
-        _find_events(X, self._arrays, surprises)
-        return surprises
-
-    def standard_range(self, margin: float = 0) -> tuple[Floats, Floats]:
-        """The range in scales from typical, widened at each end by `margin` times itself."""
-        low, high = (np.nan_to_num((end - self.typical) / self.scale) for end in (self.low, self.high))
-        return low - margin * (high - low), high + margin * (high - low)
-
-    @property
-    def _arrays(self) -> tuple[Floats, ...]:
-        return tuple(vars(self).values())
+    @cached_property
+    def standard_range(self) -> Floats:
+        """(2, n_fields): the range in scales from typical."""
+        return np.nan_to_num(([self.low, self.high] - self.typical) / self.scale)
 
 
-def _describe(column: Floats) -> tuple[float, ...]:
-    """One field's entries in `Scales`, from its sorted values."""
-    values = column[: np.searchsorted(column, np.nan)]
-    if_missing = _surprise(len(column) - len(values), len(column))
+@kernel
+def _describe_each(columns: Floats, n_known: NDArray[np.intp]) -> Floats:
+    described = np.empty((len(columns), 6))
+    for field in range(len(columns)):
+        values = columns[field, : n_known[field]]
+        n_present = 0
+        for index in range(len(values)):
+            n_present += not math.isnan(values[index])
+            values[index] = min(max(values[index], -_LARGEST), _LARGEST)
+        for index, entry in enumerate(_describe(values[:n_present], len(values))):
+            described[field, index] = entry
+    return described
+
+
+@inline
+def _describe(values: Floats, n_rows: int) -> tuple[float, ...]:
+    """One field's entries in `Scales`, from the values that it has, sorted."""
+    if_missing = _surprise(n_rows - len(values), n_rows)
     if not len(values):
-        return math.nan, 0, 0, 1, if_missing, _NEVER_SEEN if len(column) else -math.inf
+        return math.nan, 0.0, 0.0, 1.0, if_missing, _NEVER_SEEN if n_rows else -math.inf
     cut = count_outliers(len(values))
-    low, typical, high = values[[cut, len(values) // 2, -1 - cut]]
-    if low == high:
-        moves = np.abs(values[values != typical] - typical)
-        size = np.median(moves) if len(moves) else abs(typical) or 1
-        return typical, low, high, size, if_missing, _surprise(len(moves), len(column))
-    # Between the standard deviation and a sixth of the range: a field with a long tail then counts for less.
-    shares = (values.clip(2 * low - high, 2 * high - low) - low) / (high - low)
-    scale = (high - low) * math.sqrt(shares.std() * (shares[-1] - shares[0]) / 6)
-    return typical, low, high, max(scale, 1 / _LARGEST), if_missing, -math.inf
+    low, typical, high = values[cut], values[len(values) // 2], values[-1 - cut]
+    if low < high:
+        return typical, low, high, _measure_spread(values, low, high), if_missing, -math.inf
+    n_moves = 0
+    for index in range(cut):
+        n_moves += int(values[index] != typical) + int(values[-1 - index] != typical)
+    size, first, last = abs(typical) or 1.0, 0, len(values) - 1
+    for _ in range((n_moves + 1) // 2):  # Inwards from the largest move to the middle one.
+        is_down = typical - values[first] > values[last] - typical
+        size, first, last = abs(values[first if is_down else last] - typical), first + is_down, last - (not is_down)
+    return typical, low, high, size, if_missing, _surprise(n_moves, n_rows)
 
 
+@inline
+def _measure_spread(values: Floats, low: float, high: float) -> float:
+    """Between the standard deviation and a sixth of the range: a field with a long tail then counts for less."""
+    total = squares = 0.0
+    for index in range(len(values)):
+        share = min(max((values[index] - low) / (high - low), -1.0), 2.0)
+        total, squares = total + share, squares + share**2
+    deviation = math.sqrt(max(squares / len(values) - (total / len(values)) ** 2, 0.0))
+    span = min((values[-1] - low) / (high - low), 2.0) - max((values[0] - low) / (high - low), -1.0)
+    return float(max((high - low) * math.sqrt(deviation * span / 6), 1 / _LARGEST))
+
+
+@inline
 def _surprise(count: int, n_rows: int) -> float:
     if count == 0:
         return _NEVER_SEEN
@@ -103,37 +124,32 @@ def _surprise(count: int, n_rows: int) -> float:
 
 
 @inline
-def _judge_event(value: float, typical: float, scale: float, if_missing: float, if_moved: float) -> float:
+def judge_event(table: Floats, field: int, value: float) -> float:
+    """The value's surprise, which is -inf for most."""
+    typical, if_moved = table[_TYPICAL, field], table[_IF_MOVED, field]
     if math.isnan(value):
-        return -math.inf if np.float64(value).view(np.uint64) == _UNKNOWN_BITS else if_missing
+        return -math.inf if np.float64(value).view(np.uint64) == _UNKNOWN_BITS else float(table[_IF_MISSING, field])
     if if_moved == -math.inf or value == typical:
         return -math.inf
-    move = 0.0 if math.isnan(typical) else min(abs(value - typical) / scale, _FARTHEST)
-    return if_moved + 2 * math.log((1 + move) / 2)
+    move = 0.0 if math.isnan(typical) else min(abs(value - typical) / table[_SCALE, field], _FARTHEST)
+    return float(if_moved + 2 * math.log((1 + move) / 2))
 
 
 @kernel
-def _standardise(X: Floats, arrays: tuple[Floats, ...], Z: NDArray[np.float32], surprises: Floats) -> None:
-    typical, low, high, scale, if_missing, if_moved = arrays
-    factors, constants = np.where(low == high, 0, 1 / scale), np.flatnonzero(low == high)
+def standardise(table: Floats, X: Floats) -> tuple[NDArray[np.float32], Floats]:
+    """C-ordered rows in scales from typical, with NaN kept, and the surprise of each row's rarest event."""
+    Z, surprises = np.empty(X.shape, np.float32), np.empty(len(X))
+    constants, n_constants = np.empty(X.shape[1], np.intp), 0
+    for field in range(X.shape[1]):
+        constants[n_constants], n_constants = field, n_constants + (table[_FACTOR, field] == 0)
     for row in range(len(X)):
         rarest, n_missing = -math.inf, 0
         for field in range(X.shape[1]):
-            z = (X[row, field] - typical[field]) * factors[field]
+            z = (X[row, field] - table[_TYPICAL, field]) * table[_FACTOR, field]
             Z[row, field] = _FARTHEST if z > _FARTHEST else -_FARTHEST if z < -_FARTHEST else z
             n_missing += math.isnan(z)
-        for index in range(X.shape[1] if n_missing else len(constants)):
+        for index in range(X.shape[1] if n_missing else n_constants):
             field = index if n_missing else constants[index]
-            event = _judge_event(X[row, field], typical[field], scale[field], if_missing[field], if_moved[field])
-            rarest = max(rarest, event)
+            rarest = max(rarest, judge_event(table, field, X[row, field]))
         surprises[row] = rarest
-
-
-@kernel
-def _find_events(X: Floats, arrays: tuple[Floats, ...], out: Floats) -> None:
-    typical, _, _, scale, if_missing, if_moved = arrays
-    for row in range(len(X)):
-        for field in range(X.shape[1]):
-            out[row, field] = _judge_event(
-                X[row, field], typical[field], scale[field], if_missing[field], if_moved[field]
-            )
+    return Z, surprises

@@ -14,7 +14,7 @@ from streamforest.estimator import Constraints, TreeEstimator, check_weights, re
 from streamforest.trees.forest import Forest
 from streamforest.trees.leaves import Leaves, find_leaves
 from streamforest.trees.random_splits import grow_random_forest
-from streamforest.trees.tables import Table
+from streamforest.trees.tables import Floats, Table
 
 
 class RandomTreesEmbedding(TransformerMixin, TreeEstimator):  # type: ignore[misc]
@@ -35,7 +35,7 @@ class RandomTreesEmbedding(TransformerMixin, TreeEstimator):  # type: ignore[mis
         "max_leaf_nodes": None,
         "min_impurity_decrease": 0.0,
     }
-    _stored = (*TreeEstimator._stored, "_model")
+    _stored = (*TreeEstimator._stored, "_model", "_sklearn_output_config")
 
     def __init__(
         self,
@@ -93,12 +93,12 @@ class RandomTreesEmbedding(TransformerMixin, TreeEstimator):  # type: ignore[mis
         one_hot = kind((np.ones(leaves.size), columns, row_start), (len(leaves), forest.n_leaves))
         return one_hot if self.sparse_output else one_hot.toarray()
 
-    def similarity(self, X: Table, Y: Table | None = None) -> NDArray[np.float64]:
+    def similarity(self, X: Table, Y: Table | None = None) -> Floats:
         """(len(X), len(Y)): the share of trees in which two rows reach the same leaf. Y is X unless given."""
         leaves = self.apply(X)
         return share_in_common(leaves, leaves if Y is None else self.apply(Y))
 
-    def nearest(self, X: Table, among: Table, n_neighbors: int = 5) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    def nearest(self, X: Table, among: Table, n_neighbors: int = 5) -> tuple[Floats, NDArray[np.intp]]:
         """For each row of X, the greatest similarities to rows of `among`, and those rows' places: most alike first."""
         leaves, others = self.apply(X), self.apply(among)
         if not 1 <= n_neighbors <= len(others):

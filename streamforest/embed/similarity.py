@@ -1,13 +1,13 @@
 """Comparing rows by the leaves that they have in common."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamforest.jit import kernel
 from streamforest.trees.leaves import Leaves
+from streamforest.trees.tables import Floats
 
 
-def share_in_common(leaves: Leaves, others: Leaves) -> NDArray[np.float64]:
+def share_in_common(leaves: Leaves, others: Leaves) -> Floats:
     """(len(leaves), len(others)), from two results of one embedding's `apply`."""
     shares = np.empty((len(leaves), len(others)))
     _compare(leaves, others, shares)
@@ -15,7 +15,7 @@ def share_in_common(leaves: Leaves, others: Leaves) -> NDArray[np.float64]:
 
 
 @kernel
-def _compare(leaves: Leaves, others: Leaves, shares: NDArray[np.float64]) -> None:
+def _compare(leaves: Leaves, others: Leaves, shares: Floats) -> None:
     for row in range(len(leaves)):
         for other in range(len(others)):
             count = np.int32(0)

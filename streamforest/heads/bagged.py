@@ -11,16 +11,17 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from streamforest.estimator import check_weights, resolve_size
 from streamforest.heads.bags import Bags
-from streamforest.heads.ensemble import TreeEnsemble
+from streamforest.heads.ensemble import TreeEnsemble, balance_classes
 from streamforest.heads.foreign import ForeignEnsemble
 from streamforest.heads.importance import measure_permutation_losses
-from streamforest.heads.leaf_values import Floats
 from streamforest.heads.out_of_bag import LeftOut, leave_out, predict_out_of_bag
 from streamforest.heads.tasks import Supervised
 from streamforest.heads.trees import DecisionTree
 from streamforest.trees.cart.rules import EXACT
 from streamforest.trees.sampling import Draws
-from streamforest.trees.tables import Table, is_sparse
+from streamforest.trees.tables import Floats, Table, is_sparse
+
+_REMEDY = 'use more estimators, or class_weight="balanced_subsample" in place of weights'
 
 
 class Bagged(Supervised):
@@ -35,7 +36,7 @@ class Bagged(Supervised):
 
         Where rows are drawn, weights are their relative chances, as in scikit-learn.
         """
-        X, targets = self._check_training(X, y, multi_output=self.__sklearn_tags__().target_tags.multi_output)
+        X, targets = self._check_table_and_targets(X, y)
         if targets.shape[1:] == (1,):
             targets = column_or_1d(targets, warn=True)
         targets = targets.reshape(X.shape[0], -1)
@@ -62,11 +63,14 @@ class Bagged(Supervised):
         X, targets = validate_data(self, X, y, reset=False, multi_output=True, **self._table_rules)
         targets, X = targets.reshape(X.shape[0], -1), X.tocsr() if is_sparse(X) else X
         random, total, n_members = np.random.default_rng(self._bags[0].seed), np.zeros(X.shape[1]), 0
+        judged = np.zeros(X.shape[0], np.bool_)
         for member, rows in self._leave_out(X.shape[0]):
             total += measure_permutation_losses(member, X[rows], targets[rows], self._measure_loss, random)
-            n_members += 1
+            n_members, judged[rows] = n_members + 1, True
         if not n_members:
             raise ValueError("no row is out of bag: fit with bootstrap=True")
+        if self._has_unjudged_class(targets, judged):
+            raise ValueError(f"the rows of one class were all in every bag: {_REMEDY}")
         return total / n_members
 
     @property
@@ -78,10 +82,10 @@ class Bagged(Supervised):
         return self._model.measure_importances()
 
     @property
-    def estimators_(self) -> list[Any]:
+    def estimators_(self) -> tuple[Any, ...]:
         """The members. Our trees among them take all the columns of X, and give the ensemble's classes."""
         if isinstance(self._model, ForeignEnsemble):
-            return self._model.estimators
+            return tuple(self._model.estimators)
         if "_trees" not in self.__dict__:
             shared = {
                 name: vars(self)[name] for name in ("n_features_in_", "n_outputs_", "classes_") if name in vars(self)
@@ -89,7 +93,7 @@ class Bagged(Supervised):
             self._trees = [clone(self._make_member()) for _ in range(len(self._model))]
             for index, tree in enumerate(self._trees):
                 vars(tree).update(shared, _model=self._model.member(index))
-        return self._trees
+        return tuple(self._trees)
 
     @property
     def estimators_samples_(self) -> list[NDArray[np.intp]]:
@@ -99,27 +103,42 @@ class Bagged(Supervised):
     def _fit_members(self, X: Table, y: NDArray[Any], weights: Floats | None, members: range) -> tuple[Any, Bags]:
         member, n_rows, n_threads = self._make_member(), X.shape[0], self._count_threads()
         class_weight = getattr(self, "class_weight", None)
-        if class_weight is not None and (class_weight != "balanced_subsample" or not self.bootstrap):
-            weights = self._weigh_classes("balanced" if isinstance(class_weight, str) else class_weight, y, weights)
-        n_draws = resolve_size(self.max_samples or n_rows, n_rows if weights is None else weights.sum())
-        if n_draws > n_rows and not self.bootstrap:
-            raise ValueError(f"max_samples asks for {n_draws} of {n_rows} rows, without replacement")
-        rows = Draws(n_rows, n_draws, bool(self.bootstrap), weights)
-        bags = Bags(self._draw_seed(), members, rows, self._draw_features(X.shape[1]))
+        balances_bags = class_weight == "balanced_subsample" and self.bootstrap
         codes, n_classes = self._encode(y), self._count_classes()
+        if isinstance(class_weight, str) and not balances_bags:
+            weights = balance_classes(np.ones(n_rows) if weights is None else weights, codes)
+        elif class_weight is not None and not balances_bags:
+            weights = self._weigh_classes(class_weight, y, weights)
+        rows = Draws(n_rows, self._count_draws(n_rows, weights), bool(self.bootstrap), weights)
+        bags = Bags(self._draw_seed(), members, rows, self._draw_features(X.shape[1]))
+        weights = None if self.bootstrap or rows.n_draws < n_rows else weights  # Unless they were used as chances.
         if not isinstance(member, DecisionTree):
-            return ForeignEnsemble.fit(member, X, codes, sum(n_classes), bags, n_threads), bags
+            return ForeignEnsemble.fit(member, X, codes, sum(n_classes), bags, weights, n_threads), bags
 
         member._check_parameters()
         rules = member._make_rules(n_rows, bags.features.n_draws)
         rules = rules._replace(thresholds=self._best_thresholds) if rules.thresholds == EXACT else rules
-        weights = None if self.bootstrap or n_draws < n_rows else weights  # Unless they were used as chances.
         if getattr(member, "class_weight", None) is not None:
             weights = self._weigh_classes(member.class_weight, y, weights)
-        balance = class_weight == "balanced_subsample" and self.bootstrap
         return TreeEnsemble.fit(
-            X, codes, n_classes, bags, rules, weights=weights, balance=balance, n_threads=n_threads
+            X, codes, n_classes, bags, rules, weights=weights, balance=balances_bags, n_threads=n_threads
         ), bags
+
+    def _count_draws(self, n_rows: int, weights: Floats | None) -> int:
+        n_draws = resolve_size(self.max_samples or n_rows, n_rows if weights is None else weights.sum())
+        if n_draws > n_rows and not self.bootstrap:
+            raise ValueError(f"max_samples asks for {n_draws} of {n_rows} rows, without replacement")
+        if weights is not None and isinstance(self.max_samples, float):
+            outcome = f"max_samples is a share of the total weight, so each member draws {n_draws:,} of {n_rows:,} rows"
+            if n_draws >= 2**31:
+                raise ValueError(f"{outcome}: give a count instead")
+            if n_draws < min(10, self.max_samples * n_rows / 2):
+                warn(f"{outcome}: give a count instead", stacklevel=4)
+        return n_draws
+
+    def _has_unjudged_class(self, y: NDArray[Any], judged: NDArray[np.bool_]) -> bool:
+        """Figures that leave out a whole class would flatter the model."""
+        return bool(self._count_classes()) and any(len(np.setdiff1d(column, column[judged])) for column in y.T)
 
     def _leave_out(self, n_rows: int) -> Iterator[LeftOut]:
         for bags in self._bags:
@@ -132,12 +151,9 @@ class Bagged(Supervised):
         columns = predict_out_of_bag(self._leave_out(len(y)), X, n_columns, self._count_threads(), self._votes)
         judged = ~np.isnan(columns[:, 0])
         if not judged.all():
-            warn(
-                "Some rows were in every bag, so their out-of-bag predictions are NaN: use more estimators",
-                stacklevel=3,
-            )
+            warn(f"Some rows were in every bag, so their out-of-bag predictions are NaN: {_REMEDY}", stacklevel=3)
         setattr(self, self._out_of_bag_name, self._present(columns))
-        if not judged.any():
+        if not judged.any() or self._has_unjudged_class(y, judged):
             self.oob_score_ = np.nan
         elif callable(self.oob_score):
             answers = self._answer(columns[judged])

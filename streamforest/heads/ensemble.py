@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from streamforest.errors import ModelError
 from streamforest.heads.bags import Bags
-from streamforest.heads.leaf_values import Floats, LeafValues
+from streamforest.heads.leaf_values import LeafValues
 from streamforest.trees.cart.growth import Samples, grow_trees
 from streamforest.trees.cart.pruning import prune
 from streamforest.trees.cart.ranks import rank_table
 from streamforest.trees.cart.rules import GrowthRules
 from streamforest.trees.cart.workspace import Targets
 from streamforest.trees.forest import Forest, join_splits
-from streamforest.trees.tables import Table
+from streamforest.trees.tables import Floats, Table
 from streamforest.trees.threads import map_on_threads
 
 _ITEMS_PER_TASK = 1 << 16
@@ -115,12 +115,19 @@ def _as_targets(y: Floats, n_classes: int, entropy: bool) -> Targets:
     return Targets(np.ldexp(y, -exponent), 0, 4.0 ** min(max(exponent, -400), 400) / n_outputs)
 
 
+def balance_classes(weights: Floats, codes: NDArray[Any]) -> Floats:
+    """Weights with the same sum, under which each output's classes weigh the same."""
+    balanced = weights.copy()
+    for classes in codes.T:
+        totals = np.bincount(classes, weights)
+        balanced *= (weights.sum() / max(1, np.count_nonzero(totals)) / np.where(totals, totals, 1))[classes]
+    return balanced
+
+
 def _draw_samples(bags: Bags, weights: Floats | None, balanced_classes: NDArray[Any] | None) -> Samples:
     drawn = bags.count_rows() * (1.0 if weights is None else weights / weights.max())
-    for classes in () if balanced_classes is None else balanced_classes.T:
-        for bag in drawn:
-            totals = np.bincount(classes, bag)
-            bag /= np.where(totals, totals, 1)[classes]
+    if balanced_classes is not None:
+        drawn = np.array([balance_classes(bag, balanced_classes) for bag in drawn])
     places = np.flatnonzero(drawn > 0)
     start = np.searchsorted(places, np.arange(len(drawn) + 1) * drawn.shape[1])
     if not np.diff(start).all():

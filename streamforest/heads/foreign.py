@@ -10,8 +10,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from streamforest.heads.bags import Bags
-from streamforest.heads.leaf_values import Floats
-from streamforest.trees.tables import Table
+from streamforest.trees.tables import Floats, Table
 from streamforest.trees.threads import map_on_threads
 
 
@@ -22,8 +21,20 @@ class ForeignEnsemble:
     n_classes: int  # 0 for numbers.
 
     @classmethod
-    def fit(cls, estimator: Any, X: Table, y: NDArray[Any], n_classes: int, bags: Bags, n_threads: int) -> Self:
-        """`y` is (n_rows, n_outputs), as for `TreeEnsemble.fit`."""
+    def fit(
+        cls,
+        estimator: Any,
+        X: Table,
+        y: NDArray[Any],
+        n_classes: int,
+        bags: Bags,
+        weights: Floats | None,
+        n_threads: int,
+    ) -> Self:
+        """`y` is (n_rows, n_outputs), as for `TreeEnsemble.fit`. `weights` multiply the draws."""
+        takes_weights = has_fit_parameter(estimator, "sample_weight")
+        if weights is not None and not takes_weights:
+            raise ValueError(f"{type(estimator).__name__} takes no weights: use bootstrap=True, which draws by them")
         y = y[:, 0] if y.shape[1] == 1 else y
 
         def fit_one(bag: Bags) -> Any:
@@ -32,8 +43,8 @@ class ForeignEnsemble:
             seeds = np.random.default_rng(bag.fitting_seeds()).integers(2**31, size=len(names))
             member.set_params(**dict(zip(names, seeds.tolist(), strict=True)))
             features = np.arange(X.shape[1]).repeat(bag.count_features()[0])
-            if has_fit_parameter(member, "sample_weight"):  # Then a bag that lacks a rare class can still be fitted.
-                member.fit(_columns(X, features), y, sample_weight=counts.astype(np.float64))
+            if takes_weights:  # Then a bag that lacks a rare class can still be fitted.
+                member.fit(_columns(X, features), y, sample_weight=counts * (1.0 if weights is None else weights))
             else:
                 rows = np.arange(len(y)).repeat(counts)
                 np.random.default_rng(bag.fitting_seeds()).shuffle(rows)

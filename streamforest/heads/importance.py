@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from streamforest.heads.ensemble import TreeEnsemble
 from streamforest.heads.foreign import ForeignEnsemble
-from streamforest.heads.leaf_values import Floats
-from streamforest.trees.tables import Table, is_sparse
+from streamforest.trees.tables import Floats, Table, is_sparse
 
 
 def measure_permutation_losses(

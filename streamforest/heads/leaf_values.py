@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -13,9 +12,8 @@ from streamforest.jit import kernel
 from streamforest.trees.cart.growth import Samples
 from streamforest.trees.forest import Forest
 from streamforest.trees.leaves import Leaves, sum_leaves, visit_chunks
-from streamforest.trees.tables import Table
+from streamforest.trees.tables import Floats, Table
 
-Floats = NDArray[np.float64]
 Indices = NDArray[np.uint32]
 _MOST_COLUMNS = 1 << 24
 
@@ -80,7 +78,11 @@ class LeafValues:
             return sum_leaves(forest, X, self.value, n_threads)[:, None]
         totals = np.zeros((X.shape[0], self.n_columns))
         visit_chunks(
-            forest, X, partial(_add, forest.leaf_start, self.start, self.column, self.value), totals, n_threads
+            forest,
+            X,
+            lambda _, *chunk: _add(forest.leaf_start, self.start, self.column, self.value, *chunk),
+            totals,
+            n_threads,
         )
         return totals
 

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.heads.bags import Bags
-from streamforest.heads.leaf_values import Floats
-from streamforest.trees.tables import Table
+from streamforest.trees.tables import Floats, Table
 
 LeftOut = tuple[Any, NDArray[np.intp]]
 

@@ -9,10 +9,10 @@ import numpy as np
 from streamforest.errors import ModelError
 from streamforest.heads.bags import Bags
 from streamforest.heads.ensemble import TreeEnsemble
-from streamforest.heads.leaf_values import Floats
 from streamforest.heads.out_of_bag import leave_out, predict_out_of_bag
 from streamforest.trees.cart.rules import GrowthRules
 from streamforest.trees.sampling import Draws
+from streamforest.trees.tables import Floats
 
 _OTHERS_PER_CASE = 6
 _LEAST_CASES, _MOST_CASES = 4, 256  # Drawn for each bag.

@@ -8,12 +8,11 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 
-from streamforest.detectors.joint import MOST_ROWS, JointModel
+from streamforest.detectors.joint import JointModel, count_useful_rows
 from streamforest.estimator import TreeEstimator
-from streamforest.heads.leaf_values import Floats
 from streamforest.heads.rare import RareModel
 from streamforest.trees.cart.rules import RANDOM, GrowthRules
-from streamforest.trees.tables import Table, as_canonical_csr, is_sparse, iterate_dense, take_rows
+from streamforest.trees.tables import Floats, Table, as_canonical_csr, is_sparse, iterate_dense, take_rows
 
 _CHUNK_ITEMS = 1 << 20
 
@@ -48,8 +47,9 @@ class RareEventClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
             raise ValueError(f"Only binary classification is supported. y needs a 1 and a 0, but has {found}.")
         random = np.random.default_rng(seed := self._draw_seed())
         others, cases = (random.permutation(np.flatnonzero(codes == code)) for code in (0, 1))
-        drawn, n_others = np.append(others[:MOST_ROWS], cases[:MOST_ROWS]), min(len(others), MOST_ROWS)
-        rows = take_rows(X.tocsr() if is_sparse(X) else X, drawn)
+        most = count_useful_rows(X.shape[1])
+        drawn, n_others = np.append(others[:most], cases[:most]), min(len(others), most)
+        rows = take_rows(X, drawn)
         self._detector = JointModel.fit(rows[:n_others], seed)
         rules, odds = (
             GrowthRules(max_features=int(np.sqrt(X.shape[1])) + 1, thresholds=RANDOM),

@@ -14,8 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite
 
 from streamforest.estimator import COUNT, SHARE, Constraints, TreeEstimator
-from streamforest.heads.leaf_values import Floats
-from streamforest.trees.tables import Table
+from streamforest.trees.tables import Floats, Table, is_sparse
 
 
 class Supervised(TreeEstimator):
@@ -37,6 +36,14 @@ class Supervised(TreeEstimator):
         *TreeEstimator._stored,
         *("_model", "_bags", "n_outputs_", "classes_", "oob_score_", "oob_decision_function_", "oob_prediction_"),
     )
+
+    def _check_table_and_targets(self, X: Table, y: Any) -> tuple[Table, NDArray[Any]]:
+        if is_sparse(y):
+            raise ValueError("y cannot be sparse: pass y.toarray()")
+        checked: tuple[Table, NDArray[Any]] = self._check_training(
+            X, y, multi_output=self.__sklearn_tags__().target_tags.multi_output
+        )
+        return checked
 
     def _predict_columns(self, X: Table) -> Floats:
         rows = self._check_rows(X)
@@ -83,8 +90,8 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
 
     def _learn_targets(self, y: NDArray[Any]) -> None:
         check_classification_targets(y)
-        classes = [np.unique(column) for column in y.T]
         if not self._is_warm():
+            classes = [np.unique(column) for column in y.T]
             self.n_outputs_, self.classes_ = len(classes), classes if len(classes) > 1 else classes[0]
 
     def _encode(self, y: NDArray[Any]) -> NDArray[Any]:
@@ -95,9 +102,7 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
                 raise ValueError("y has a class that the estimator was not fitted with")
         return codes
 
-    def _weigh_classes(self, class_weight: Any, y: NDArray[Any], weights: Floats | None) -> Floats | None:
-        if class_weight is None:
-            return weights
+    def _weigh_classes(self, class_weight: Any, y: NDArray[Any], weights: Floats | None) -> Floats:
         product: Floats = compute_sample_weight(class_weight, y) * (1 if weights is None else weights)
         if not (np.isfinite(product).all() and product.min() >= 0 and product.any()):
             raise ValueError("class_weight must be finite, not negative, and leave some row a weight")

@@ -10,13 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 from streamforest.estimator import check_weights, resolve_size
 from streamforest.heads.bags import Bags
 from streamforest.heads.ensemble import TreeEnsemble
-from streamforest.heads.leaf_values import Floats
 from streamforest.heads.tasks import Classifier, Regressor, Supervised
 from streamforest.trees.cart.rules import EXACT, RANDOM, UNLIMITED, GrowthRules
 from streamforest.trees.forest import find_leaf_depths
 from streamforest.trees.leaves import find_leaves
 from streamforest.trees.sampling import Draws
-from streamforest.trees.tables import Table
+from streamforest.trees.tables import Floats, Table
 
 
 class DecisionTree(Supervised):
@@ -24,7 +23,7 @@ class DecisionTree(Supervised):
 
     def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """X is (n_rows, n_features), and y is (n_rows,) or (n_rows, n_outputs)."""
-        X, targets = self._check_training(X, y, multi_output=True)
+        X, targets = self._check_table_and_targets(X, y)
         n_rows, n_features = X.shape
         targets = targets.reshape(n_rows, -1)
         self._learn_targets(targets)

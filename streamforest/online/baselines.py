@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from streamforest.detectors.scales import UNKNOWN
 from streamforest.jit import inline, kernel
-from streamforest.online.entities import Floats, Slots
+from streamforest.online.entities import Slots
 from streamforest.online.episodes import SUSTAINED_ROWS
 from streamforest.online.seasons import DAY, learn_season, read_season
+from streamforest.trees.tables import Floats
 
 # A field's moments. With seasons, the level is a regression on the profile's shape, and the noise is what is left.
 _WEIGHT, _MEAN, _NOISE, _VARIANCE, _SHAPE_MEAN, _SHAPE_VARIANCE, _COVARIANCE = range(7)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.errors import ModelError
-from streamforest.online.entities import Floats
+from streamforest.trees.tables import Floats
 
 _FEW = 3
 _KEPT_TEXTS = 16_384

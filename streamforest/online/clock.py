@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import kernel
-from streamforest.online.entities import Floats
+from streamforest.trees.tables import Floats
 
 _WITNESSES = 32  # Records in a row that it takes to believe a jump.
 _BACKWARD_WITNESSES = 1_024  # Many, since a producer may flush its late records all at once.

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import kernel
+from streamforest.trees.tables import Floats
 
-Floats = NDArray[np.float64]
 Slots = NDArray[np.intp]
 
 _NAME_BYTES = 250  # A name of 64 characters, and its place in the index.

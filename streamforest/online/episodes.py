@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
-from streamforest.online.entities import Floats, Slots
+from streamforest.online.entities import Slots
 from streamforest.online.evidence import CALM_SCATTERED_ROWS, CLOSES, OPENS, disregard, weigh_evidence
+from streamforest.trees.tables import Floats
 
 GOES_ON, BRIEF, INCIDENT, NEW_NORMAL = range(4)
 SUSTAINED_ROWS = 12  # Striking rows, from which an episode is not brief.

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from streamforest.jit import inline
-from streamforest.online.entities import Floats
+from streamforest.trees.tables import Floats
 
 OPENS, CLOSES = 1, 2
 NOTABLE = 1.5  # A lower score is no evidence.

@@ -12,11 +12,12 @@ from streamforest.errors import InputError
 from streamforest.job import Job
 from streamforest.online.baselines import PLAIN_MOMENTS, SEASONAL_MOMENTS, Expected, Rows, Shared, follow_baselines
 from streamforest.online.clock import Clocks
-from streamforest.online.entities import Entities, Floats, Slots
+from streamforest.online.entities import Entities, Slots
 from streamforest.online.rhythm import follow_rhythm
 from streamforest.online.seasons import DAY, WEEK, find_bins, make_profile
 from streamforest.records.decode import Columns
 from streamforest.records.layout import Layout
+from streamforest.trees.tables import Floats
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,6 @@ from streamforest.detectors.joint import MOST_FITTING_ROWS, JointModel
 from streamforest.errors import ModelError
 from streamforest.job import Job, Labels
 from streamforest.online.categories import Category, encode_ranks, encode_rarity
-from streamforest.online.entities import Floats
 from streamforest.online.head import Head
 from streamforest.online.labelled import Labelled
 from streamforest.online.labels import NO
@@ -20,6 +19,7 @@ from streamforest.records.values import Label
 from streamforest.trees.forest import Forest
 from streamforest.trees.leaves import Leaves, find_leaves, prepare
 from streamforest.trees.random_splits import grow_random_forest
+from streamforest.trees.tables import Floats
 
 _EMBEDDING_TREES = 32
 _EMBEDDING_DEPTH = 5

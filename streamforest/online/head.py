@@ -12,12 +12,12 @@ from streamforest.heads.ensemble import TreeEnsemble
 from streamforest.heads.out_of_bag import leave_out, predict_out_of_bag
 from streamforest.heads.rare import RareModel
 from streamforest.job import Labels, Task
-from streamforest.online.entities import Floats
 from streamforest.online.labelled import Labelled
 from streamforest.online.labels import NO, YES
 from streamforest.online.quality import measure_quality
 from streamforest.records.values import Label
 from streamforest.trees.cart.rules import RANDOM, ZOOMED, GrowthRules
+from streamforest.trees.tables import Floats
 
 LEAST_LABELS = 16
 _TREES, _RARE_TREES = 32, 64

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.job import Job
-from streamforest.online.entities import Floats, Slots
+from streamforest.online.entities import Slots
 from streamforest.online.episodes import LONGEST_SECONDS, NEW_NORMAL, Verdicts
 from streamforest.online.evidence import NOTABLE, OPENS
 from streamforest.online.features import Features, Step
 from streamforest.online.rhythm import find_silent
+from streamforest.trees.tables import Floats
 
 Kind = Literal["anomaly", "silent"]
 Reason = dict[str, Any]

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.job import Labels
-from streamforest.online.entities import Floats
 from streamforest.online.labelled import LABEL, LABELLED_AT, N_EXTRA, LabelledWindow
 from streamforest.online.labels import NO
 from streamforest.online.memory import FLAGGED
 from streamforest.online.quality import LiveQuality
 from streamforest.online.window import Sample, as_priorities
+from streamforest.trees.tables import Floats
 
 # The columns of a remembered record. Those of a labelled row follow.
 KEY, PRIORITY, PARTITION, _CLAIM, _TIME, _GUESS, _IS_TAUGHT = range(7)

@@ -12,11 +12,11 @@ from streamforest.detectors.reasons import Reasons
 from streamforest.detectors.scales import UNKNOWN
 from streamforest.job import Job
 from streamforest.online.categories import Texts, encode_rarity
-from streamforest.online.entities import Floats
 from streamforest.online.evidence import NOTABLE, SCALES_PER_HEIGHT
 from streamforest.online.features import Step
 from streamforest.online.generation import Generation
 from streamforest.records.layout import Layout
+from streamforest.trees.tables import Floats
 
 Members = dict[str, Iterable[Any]]
 

@@ -18,7 +18,7 @@ MODEL_KINDS = (
     Kind.of("forest", Forest, "splits", "n_features"),
     Kind.of("depth", DepthModel, "forest", "path_lengths", "sample_size"),
     Kind.of("scales", Scales, "typical", "low", "high", "scale", "surprise_if_missing", "surprise_if_moved"),
-    Kind.of("distances", Distances, "neighbours", "mean", "precision", "residual_limits"),
+    Kind.of("distances", Distances, "order", "neighbours", "mean", "precision", "residual_limits"),
     Kind.of("blend", Blend, "nearest_weight", "mahalanobis_weight", "slope", "offset", "residual_offset"),
     Kind.of("calibration", Calibration, "raw", "scores", "tail_start", "tail_scale"),
     Kind.of("joint", JointModel, "scales", "distances", "depth", "blend", "calibration"),

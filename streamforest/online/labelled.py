@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforest.online.entities import Floats
 from streamforest.online.window import Sample
+from streamforest.trees.tables import Floats
 
 # The columns after a row's features: its record's time in half-lives, its label, and when that was given.
 AGE, LABEL, LABELLED_AT = -3, -2, -1

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from streamforest.job import Task
-from streamforest.online.entities import Floats
 from streamforest.records.values import Label, as_text
+from streamforest.trees.tables import Floats
 
 MAX_CLASSES = 100
 YES, NO = 1.0, 0.0

@@ -10,13 +10,13 @@ import numpy as np
 
 from streamforest.job import Job
 from streamforest.online.categories import Texts
-from streamforest.online.entities import Floats
 from streamforest.online.episodes import Verdicts
 from streamforest.online.generation import Generation, Material
 from streamforest.online.memory import FLAGGED, Memory
 from streamforest.online.teacher import Teacher
 from streamforest.online.window import Sample
 from streamforest.records.layout import Layout
+from streamforest.trees.tables import Floats
 
 FIRST_MODEL_ROWS = 256
 _LONGEST_STEP, _WARY_STEP = 4_096, 1_024

@@ -1,11 +1,10 @@
 """What a job remembers of its stream: the window, and the quarantine where episodes await their verdict."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamforest.online.entities import Floats
 from streamforest.online.episodes import BRIEF, GOES_ON, NEW_NORMAL, Verdicts
 from streamforest.online.window import Sample, Window
+from streamforest.trees.tables import Floats
 
 FLAGGED = 3.0  # For learning. It is not the job's threshold, so that changing that changes no model.
 _RECENT_ROWS = 1_024
@@ -51,6 +50,6 @@ class Memory:
             self.window.add(promoted._replace(priorities=promoted.priorities - boost))
             self.surprises += promoted.size
 
-    def _remember(self, values: NDArray[np.float64]) -> None:
+    def _remember(self, values: Floats) -> None:
         self._recent[(self._n_recent + np.arange(len(values))) % _RECENT_ROWS] = values
         self._n_recent += len(values)

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from streamforest.errors import InputError
 from streamforest.job import Format, Job
-from streamforest.online.entities import Floats
 from streamforest.online.episodes import LONGEST_SECONDS, LONGEST_SHARE, NEW_NORMAL, Rules, Scored, follow_episodes
 from streamforest.online.evidence import find_bar, make_persistence
 from streamforest.online.features import Features, Step
@@ -29,6 +28,7 @@ from streamforest.records.batch import NULL, Batch, DeadLetter, Results
 from streamforest.records.decode import Columns, Decoder
 from streamforest.records.encode import encode_results, make_results, record_ids
 from streamforest.records.inputs import as_batch
+from streamforest.trees.tables import Floats
 
 LEAST_PAGING_ROWS = 2_048  # In the model's window.
 _MOST_UNTAKEN_EVENTS = 100_000

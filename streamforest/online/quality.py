@@ -6,7 +6,7 @@ from collections import deque
 import numpy as np
 
 from streamforest.job import Task
-from streamforest.online.entities import Floats
+from streamforest.trees.tables import Floats
 
 MEASURES = {"rare": "roc_auc", "classes": "accuracy", "regression": "r2"}
 _RECENT_LABELS = 2_048

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from streamforest.detectors.scales import UNKNOWN
 from streamforest.jit import inline, kernel
-from streamforest.online.entities import Floats, Slots
+from streamforest.online.entities import Slots
+from streamforest.trees.tables import Floats
 
 _LEAST_INTERVALS = 20
 _LEAST_SILENCE = 60.0

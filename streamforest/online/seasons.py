@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import inline
-from streamforest.online.entities import Floats
+from streamforest.trees.tables import Floats
 
 DAY, WEEK = 86_400.0, 604_800.0
 _BIN_SECONDS = 600

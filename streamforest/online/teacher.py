@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from streamforest.job import Job, Labels
-from streamforest.online.entities import Floats
 from streamforest.online.features import Features
 from streamforest.online.join import Join
 from streamforest.online.labelled import LabelledWindow
@@ -16,6 +15,7 @@ from streamforest.records.batch import Batch, DeadLetter
 from streamforest.records.label_messages import LabelDecoder, LabelMessages
 from streamforest.records.layout import Layout
 from streamforest.records.values import hash_texts
+from streamforest.trees.tables import Floats
 
 
 class Teacher:

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from streamforest.jit import kernel
 from streamforest.trees.sampling import draw_fraction
+from streamforest.trees.tables import Floats
 
 
-def as_priorities(fractions: NDArray[np.float64]) -> NDArray[np.float64]:
+def as_priorities(fractions: Floats) -> Floats:
     """From uniform fractions. Less the log of each row's weight, the lowest of these are a weighted sample."""
     return np.log(-np.log1p(-np.maximum(fractions, 2.0**-54)))
 
@@ -19,18 +20,18 @@ def as_priorities(fractions: NDArray[np.float64]) -> NDArray[np.float64]:
 class Sample(NamedTuple):
     """Rows with what decides their place in a window. Arrays are never changed, so a rebuild can read them freely."""
 
-    values: NDArray[np.float64]  # (n_rows, n_columns)
-    hashes: NDArray[np.float64]  # Of partition and offset, in [0, 1): the same for a replayed record.
-    priorities: NDArray[np.float64]  # A window keeps the lowest.
+    values: Floats  # (n_rows, n_columns)
+    hashes: Floats  # Of partition and offset, in [0, 1): the same for a replayed record.
+    priorities: Floats  # A window keeps the lowest.
     partitions: NDArray[np.int32]
 
     @classmethod
     def of(
         cls,
-        values: NDArray[np.float64],
+        values: Floats,
         partitions: NDArray[np.int32],
         offsets: NDArray[np.int64],
-        half_lives: NDArray[np.float64],
+        half_lives: Floats,
     ) -> "Sample":
         """A row that comes one half-life later than another is twice as likely to be kept."""
         hashes, chances = _hash_origins(partitions, offsets)
@@ -63,10 +64,10 @@ class Sample(NamedTuple):
     def of_partition(self, partition: int) -> "Sample":
         return self.take(self.partitions == partition)
 
-    def with_column(self, column: NDArray[np.float64]) -> "Sample":
+    def with_column(self, column: Floats) -> "Sample":
         return self._replace(values=np.column_stack([self.values, column]))
 
-    def split_column(self) -> tuple["Sample", NDArray[np.float64]]:
+    def split_column(self) -> tuple["Sample", Floats]:
         return self._replace(values=self.values[:, :-1]), self.values[:, -1]
 
 
@@ -122,7 +123,7 @@ class Window:
 
 
 @kernel
-def _hash_origins(partitions: NDArray[np.int32], offsets: NDArray[np.int64]) -> NDArray[np.float64]:
+def _hash_origins(partitions: NDArray[np.int32], offsets: NDArray[np.int64]) -> Floats:
     """Two independent fractions for each record, as (2, n_records)."""
     fractions, state = np.empty((2, len(offsets))), np.empty(1, np.uint64)
     for row in range(len(offsets)):

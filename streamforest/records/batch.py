@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from streamforest.trees.tables import Floats
+
 NULL = -1
 
 
@@ -49,7 +51,7 @@ class Table(Protocol):
 
     def has(self, path: str) -> bool: ...
 
-    def read_numbers(self, paths: Sequence[str], reasons: dict[int, str]) -> list[NDArray[np.float64]]:
+    def read_numbers(self, paths: Sequence[str], reasons: dict[int, str]) -> list[Floats]:
         """A row that cannot be read enters `reasons`."""
 
     def read_values(self, path: str, zone: tzinfo, *, is_vector: bool = False, is_any: bool = False) -> list[Any]:

@@ -15,7 +15,8 @@ from streamforest.records.batch import NULL, Batch, DeadLetter, Spans, Table
 from streamforest.records.layout import Layout
 from streamforest.records.schema import Level, is_absent
 from streamforest.records.times import TimeReader, refuse_day_numbers
-from streamforest.records.values import MAX_TEXT_LENGTH, Floats, read_categories, read_names, read_vectors
+from streamforest.records.values import MAX_TEXT_LENGTH, read_categories, read_names, read_vectors
+from streamforest.trees.tables import Floats
 
 MAX_KEY_BYTES = 128 * 1024  # A result repeats its record's key, and must fit in a Kafka message.
 _FORMAT_NAMES = {"json": "JSON", "msgpack": "MessagePack", "avro": "Avro"}

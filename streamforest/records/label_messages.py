@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from streamforest.job import Input, Job, Labels
 from streamforest.records.batch import Batch, DeadLetter, Spans
 from streamforest.records.decode import Columns, Decoder
-from streamforest.records.values import Floats, hash_texts
+from streamforest.records.values import hash_texts
+from streamforest.trees.tables import Floats
 
 
 class _Carrier(msgspec.Struct):

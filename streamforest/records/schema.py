@@ -12,6 +12,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamforest.trees.tables import Floats
+
 # A NaN that no record holds: it tells a field that is absent from one that is null, and both are missing values.
 ABSENT_BITS = np.uint64(0x7FF8_0000_AB5E_0000)
 ABSENT = float(ABSENT_BITS.view(np.float64))
@@ -60,7 +62,7 @@ class Level:
 
         return build(*(tuple((path, column) for column, path in enumerate(paths)) for paths in (numbers, texts)))
 
-    def read(self, objects: list[Any]) -> tuple[NDArray[np.float64], dict[int, list[Any]]]:
+    def read(self, objects: list[Any]) -> tuple[Floats, dict[int, list[Any]]]:
         """The numbers, (n_objects, n_paths), and each text column. Every level holds all paths that pass through it."""
         numbers = self._read_numbers(objects)
         texts = {column: list(map(get, objects)) for get, column in self._texts}
@@ -78,7 +80,7 @@ class Level:
                 ]
         return numbers, texts
 
-    def _read_numbers(self, objects: list[Any]) -> NDArray[np.float64]:
+    def _read_numbers(self, objects: list[Any]) -> Floats:
         if not (width := len(self._number_columns)):
             return np.empty((len(objects), 0))
         try:
@@ -89,6 +91,6 @@ class Level:
         return np.frombuffer(packed).reshape(len(objects), self._packing.size // 8)[:, :width]
 
 
-def is_absent(numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
+def is_absent(numbers: Floats) -> NDArray[np.bool_]:
     absent: NDArray[np.bool_] = numbers.view(np.uint64) == ABSENT_BITS
     return absent

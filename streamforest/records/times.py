@@ -10,7 +10,7 @@ import numpy as np
 from dateutil import parser
 
 from streamforest.errors import InputError
-from streamforest.records.values import Floats
+from streamforest.trees.tables import Floats
 
 _LATEST_SECONDS = 1e11  # The year 5138. A larger number is in a smaller unit.
 _DAY_AND_MONTH = re.compile(r"\s*(\d\d?)([/.-])(\d\d?)\2\d\d")

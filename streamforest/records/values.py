@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from streamforest.jit import kernel
 from streamforest.records.schema import ABSENT
 from streamforest.trees.sampling import draw_fraction
+from streamforest.trees.tables import Floats
 
 MAX_TEXT_LENGTH = 256
 
-Floats = NDArray[np.float64]
 Label = str | int | bool
 
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from threading import Lock
 
 import numpy as np
-from numpy.typing import NDArray
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
@@ -17,6 +16,7 @@ from streamforest.records.batch import Batch
 from streamforest.runtime.gauges import IncidentGauges
 from streamforest.runtime.replica import Replica
 from streamforest.runtime.tally import Tally
+from streamforest.trees.tables import Floats
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 60, 600, 3_600, 86_400)
 _SCORES = (0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6, 8, 10)
@@ -30,7 +30,7 @@ class _Histogram:
         self._cumulative = np.zeros(len(self._bounds), np.int64)
         self._total = 0.0
 
-    def add(self, values: NDArray[np.float64]) -> None:
+    def add(self, values: Floats) -> None:
         self._cumulative += np.searchsorted(np.sort(values), self._bounds, "right")
         self._total += float(values.sum())
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from streamforest.errors import ModelError
 from streamforest.jit import kernel
+from streamforest.trees.tables import Floats
 
 
 class Splits(NamedTuple):
@@ -21,7 +22,7 @@ class Splits(NamedTuple):
 
     tree_start: NDArray[np.int64]  # (n_trees + 1,)
     feature: NDArray[np.int32]
-    threshold: NDArray[np.float64]
+    threshold: Floats
     missing_right: NDArray[np.bool_]
     left_splits: NDArray[np.int32]
 

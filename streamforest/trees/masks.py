@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
 from streamforest.trees.forest import Splits
+from streamforest.trees.tables import Floats
 from streamforest.trees.vectors import (
     LINE_BYTES,
     LINE_WORDS,
@@ -33,30 +34,28 @@ class Tests(NamedTuple):
     mask_start: NDArray[np.int64]  # (n_used + 1,)
     missing_right: NDArray[np.bool_]  # (n_masks,)
     search_start: NDArray[np.int64]  # (n_used + 1,), in lines.
-    search: NDArray[np.float64]  # A full search tree a feature, level by level. A node is a line of thresholds.
+    search: Floats  # A full search tree a feature, level by level. A node is a line of thresholds.
 
 
 def collect_tests(splits: Splits) -> tuple[Tests, NDArray[np.int64]]:
     """The distinct tests, and the mask of each split."""
-    keys = (splits.missing_right, splits.threshold, splits.feature)
-    order = np.lexsort(keys)
-    is_new = np.ones(len(order), np.bool_)
-    is_new[1:] = np.any([key[order[1:]] != key[order[:-1]] for key in keys], axis=0)
-    distinct = order[is_new]
+    ranks = np.unique(splits.threshold, return_inverse=True)[1]
+    keys = splits.feature.astype(np.int64) << 32 | ranks << 1 | splits.missing_right
+    keys, test_of_split = np.unique(keys, return_inverse=True)
+    distinct = np.empty(len(keys), np.intp)
+    distinct[test_of_split] = np.arange(len(ranks))
     features, run, counts = np.unique(splits.feature[distinct], return_inverse=True, return_counts=True)
     mask_start = np.cumsum(np.append(0, counts + 1))
     mask_of_test = np.arange(len(distinct)) + run + 1
-    mask_of_split = np.empty(len(order), np.int64)
-    mask_of_split[order] = mask_of_test[np.cumsum(is_new) - 1]
     missing_right = np.zeros(mask_start[-1], np.bool_)
     missing_right[mask_of_test] = splits.missing_right[distinct]
     search = _build_search(splits.threshold[distinct], run, mask_of_test - mask_start[run], counts)
-    return Tests(features.astype(np.int64), mask_start, missing_right, *search), mask_of_split
+    return Tests(features.astype(np.int64), mask_start, missing_right, *search), mask_of_test[test_of_split]
 
 
 def _build_search(
-    thresholds: NDArray[np.float64], run: NDArray[np.int64], rank: NDArray[np.int64], counts: NDArray[np.int64]
-) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    thresholds: Floats, run: NDArray[np.int64], rank: NDArray[np.int64], counts: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], Floats]:
     """Written in base `_FAN_OUT`, a threshold's rank (from 1) is its path from the root, followed by zeros."""
     powers = _FAN_OUT ** np.arange(12)
     nodes_above = (powers - 1) // LINE_WORDS
@@ -71,7 +70,7 @@ def _build_search(
 
 
 @kernel
-def fill_masks(tests: Tests, X: NDArray[np.float64], masks: NDArray[np.uint8]) -> None:
+def fill_masks(tests: Tests, X: Floats, masks: NDArray[np.uint8]) -> None:
     """For at most `BLOCK_ROWS` rows."""
     n_rows = len(X)
     values, nodes = np.empty(BLOCK_ROWS), np.empty(BLOCK_ROWS, np.int64)

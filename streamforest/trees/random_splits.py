@@ -18,7 +18,16 @@ from streamforest.trees.sampling import (
     draw_seeds,
     draw_threshold,
 )
-from streamforest.trees.tables import FlatTable, Table, can_flatten_in_place, flatten, is_sparse, read_column, take_rows
+from streamforest.trees.tables import (
+    FlatTable,
+    Floats,
+    Table,
+    can_flatten_in_place,
+    flatten,
+    is_sparse,
+    read_column,
+    take_rows,
+)
 from streamforest.trees.threads import map_on_threads
 
 _ROWS_PER_TASK = 1 << 16  # Bounds the memory that samples take, and leaves small forests on one thread.
@@ -52,7 +61,7 @@ def grow_random_forest(
     min_samples_split: int = 2,
     min_samples_leaf: int = 1,
     bootstrap: bool = False,
-    weights: NDArray[np.float64] | None = None,
+    weights: Floats | None = None,
     first_tree: int = 0,
     n_threads: int = 1,
 ) -> RandomForest:
@@ -109,7 +118,7 @@ def _grow_trees(
 
 class _Workspace(NamedTuple):
     features: NDArray[np.int64]  # The tree's features; those known to be constant in the node come first.
-    values: NDArray[np.float64]  # The node's rows in the feature being tried.
+    values: Floats  # The node's rows in the feature being tried.
     right_rows: Rows
     pending: NDArray[np.int64]  # A stack of right children: start, end, depth, n_constant, parent.
 
@@ -194,7 +203,7 @@ def _try_split(
 
 
 @inline
-def _find_range(values: NDArray[np.float64], count: int) -> tuple[float, float, bool]:
+def _find_range(values: Floats, count: int) -> tuple[float, float, bool]:
     low, high, has_missing = np.inf, -np.inf, False
     for index in range(count):
         value = values[index]
@@ -205,7 +214,7 @@ def _find_range(values: NDArray[np.float64], count: int) -> tuple[float, float, 
 
 
 @inline
-def _partition(rows: Rows, values: NDArray[np.float64], threshold: float, missing_right: bool, right_rows: Rows) -> int:
+def _partition(rows: Rows, values: Floats, threshold: float, missing_right: bool, right_rows: Rows) -> int:
     """Each row is written to both sides and kept on one, since a branch here would be mispredicted half the time."""
     n_left = 0
     for index in range(len(rows)):

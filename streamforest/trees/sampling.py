@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from streamforest.errors import ModelError
 from streamforest.jit import inline, kernel
+from streamforest.trees.tables import Floats
 
 Rows = NDArray[np.uint32]
 RandomState = NDArray[np.uint64]  # (1,), advanced in place.
@@ -15,7 +16,7 @@ _LARGEST = float(np.finfo(np.float64).max)
 
 def draw_seeds(seed: int, first_tree: int, n_trees: int) -> NDArray[np.uint64]:
     """One seed a tree. Those of a smaller forest are the first of a larger one's."""
-    return np.random.PCG64(seed).random_raw(first_tree + n_trees)[first_tree:]
+    return np.random.PCG64(seed).advance(first_tree).random_raw(n_trees)
 
 
 @inline
@@ -47,7 +48,7 @@ class Draws:
     n_items: int
     n_draws: int
     replace: bool = False
-    chances: NDArray[np.float64] | None = None  # (n_items,), relative.
+    chances: Floats | None = None  # (n_items,), relative.
 
     def __post_init__(self) -> None:
         for name in ("n_items", "n_draws"):
@@ -89,7 +90,7 @@ def count_draws(states: NDArray[np.uint64], draws: Draws) -> NDArray[np.uint32]:
 
 @kernel
 def _count_with_replacement(
-    states: NDArray[np.uint64], n_draws: int, cumulative: NDArray[np.float64], counts: NDArray[np.uint32]
+    states: NDArray[np.uint64], n_draws: int, cumulative: Floats, counts: NDArray[np.uint32]
 ) -> None:
     n_items = counts.shape[1]
     for tree in range(len(states)):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from streamforest.jit import inline, kernel
 from streamforest.trees.forest import Forest, find_leaf_ranges
 from streamforest.trees.masks import BLOCK_ROWS, collect_tests, fill_masks
+from streamforest.trees.tables import Floats
 from streamforest.trees.vectors import LINE_BYTES, allocate_lines, fill_line, load_line, store_line
 
 MOST_LEAVES = 256
@@ -29,7 +30,7 @@ class Sweeper:
         self._tests, masks = collect_tests(forest.splits)
         self._steps = np.column_stack([find_leaf_ranges(forest), masks]).astype(np.uint32)
 
-    def find(self, X: NDArray[np.float64]) -> NDArray[np.uint8]:
+    def find(self, X: Floats) -> NDArray[np.uint8]:
         """The leaves of C-ordered rows, as (n_trees, n_rows rounded up to whole blocks). The padding is leaves too."""
         n_trees, n_blocks = len(self._tree_start) - 1, -(-len(X) // BLOCK_ROWS)
         # The odd line keeps the trees' rows from all falling in the same few sets of the cache.

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline
 
+Floats = NDArray[np.float64]
 Table: TypeAlias = Any  # (n_rows, n_features): an array of real numbers, or a sparse matrix.
 
 
@@ -25,10 +26,16 @@ def is_sparse(X: Table) -> bool:
     return hasattr(X, "tocsr")
 
 
-def take_rows(X: Table, rows: slice | NDArray[np.integer[Any]]) -> NDArray[np.float64]:
-    """The given rows as C-ordered, writable float64: a view if they are that already."""
-    dense = np.ascontiguousarray(X[rows].toarray() if is_sparse(X) else X[rows], np.float64)
+def as_rows(X: NDArray[Any]) -> Floats:
+    """C-ordered, writable float64: X itself if it is that already."""
+    dense = np.ascontiguousarray(X, np.float64)
     return dense if dense.flags.behaved else dense.copy()
+
+
+def take_rows(X: Table, rows: NDArray[np.integer[Any]]) -> Floats:
+    if is_sparse(X):
+        return as_rows(X.tocsr()[rows].toarray())
+    return as_rows(X.take(rows, axis=0) if X.flags.c_contiguous else X[rows])  # `take` would copy any other whole.
 
 
 def as_canonical_csr(X: Table) -> Table:
@@ -39,13 +46,13 @@ def as_canonical_csr(X: Table) -> Table:
     return X
 
 
-def iterate_dense(X: Table, start: int, stop: int, step: int) -> Iterator[tuple[int, NDArray[np.float64]]]:
+def iterate_dense(X: Table, start: int, stop: int, step: int) -> Iterator[tuple[int, Floats]]:
     """Each chunk's first row and its rows. A canonical CSR table's share one buffer, which is never swept."""
     buffer = np.zeros((min(step, stop - start), X.shape[1])) if is_sparse(X) else None
     for first in range(start, stop, step):
         end = min(first + step, stop)
         if buffer is None:
-            yield first, take_rows(X, slice(first, end))
+            yield first, as_rows(X[first:end])
             continue
         entries = slice(X.indptr[first], X.indptr[end])
         places = np.arange(end - first).repeat(np.diff(X.indptr[first : end + 1])), X.indices[entries]
@@ -65,7 +72,7 @@ def flatten(X: Table) -> FlatTable:
         X = as_canonical_csr(X)
         values, strides, row_start, column = X.data, (0, 0), X.indptr.astype(np.int64), X.indices.astype(np.int64)
     else:
-        X = X if can_flatten_in_place(X) else take_rows(X, slice(None))
+        X = X if can_flatten_in_place(X) else as_rows(X)
         values, strides = X.ravel("K"), (X.strides[0] // X.itemsize, X.strides[1] // X.itemsize)
     values = values.view()
     values.flags.writeable = False  # numba would compile again for each value of this flag.
@@ -73,7 +80,7 @@ def flatten(X: Table) -> FlatTable:
 
 
 @inline
-def read_column(table: FlatTable, feature: int, rows: NDArray[np.uint32], out: NDArray[np.float64]) -> None:
+def read_column(table: FlatTable, feature: int, rows: NDArray[np.uint32], out: Floats) -> None:
     if len(table.row_start) == 0:
         for index in range(len(rows)):
             out[index] = table.values[np.uint64(rows[index] * table.row_stride + feature * table.column_stride)]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from streamforest.jit import as_int, inline, kernel
 from streamforest.trees.forest import Forest, Splits
+from streamforest.trees.tables import Floats
 
 _PATHS = 512
 _STEPS_PER_CHECK = 4
@@ -24,7 +25,7 @@ class _Nodes(NamedTuple):
     with the leaf's number in the low half.
     """
 
-    thresholds: NDArray[np.float64]
+    thresholds: Floats
     halves: NDArray[np.uint32]
     missing_right: NDArray[np.bool_]  # (n_nodes,)
 
@@ -41,7 +42,7 @@ class Walker:
         self._words, self._missing_right = np.empty(2 * n_nodes, np.uint64), np.zeros(n_nodes, np.bool_)
         _link(forest.splits, self._words, self._missing_right)
 
-    def find(self, X: NDArray[np.float64]) -> NDArray[np.uint32]:
+    def find(self, X: Floats) -> NDArray[np.uint32]:
         """The leaves of C-ordered rows, as (n_trees, n_rows). Neither array may have 2^32 items."""
         leaves = np.empty((self._n_trees, len(X)), np.uint32)
         _walk(self._words, self._missing_right, X, leaves)
@@ -70,15 +71,14 @@ def _link(splits: Splits, words: NDArray[np.uint64], missing_right: NDArray[np.b
 
 
 @kernel
-def _walk(
-    words: NDArray[np.uint64], missing_right: NDArray[np.bool_], X: NDArray[np.float64], leaves: NDArray[np.uint32]
-) -> None:
+def _walk(words: NDArray[np.uint64], missing_right: NDArray[np.bool_], X: Floats, leaves: NDArray[np.uint32]) -> None:
     nodes, values = _Nodes(words.view(np.float64), words.view(np.uint32), missing_right), X.reshape(-1)
     room = np.empty((3, 2 * _PATHS + 16), np.uint32)
-    paths, found, n_paths, n_missing = _Paths(room[0], room[1], room[2]), leaves.reshape(-1), 0, 0
-    for index in range(len(values)):
-        n_missing += values[index] != values[index]
+    paths, found, n_paths = _Paths(room[0], room[1], room[2]), leaves.reshape(-1), 0
     n_trees, n_rows = leaves.shape
+    n_missing = int(X.shape[1] > 4 * n_trees)  # Where few values are read, to assume a NaN costs less than to look.
+    for index in range(0 if n_missing else len(values)):
+        n_missing += values[index] != values[index]
     for tree in range(n_trees):
         for first_row in range(0, n_rows, _PATHS):
             for row in range(first_row, min(first_row + _PATHS, n_rows)):
@@ -92,7 +92,7 @@ def _walk(
 
 
 @inline
-def _step(nodes: _Nodes, values: NDArray[np.float64], paths: _Paths, n_paths: int, any_missing: bool) -> None:
+def _step(nodes: _Nodes, values: Floats, paths: _Paths, n_paths: int, any_missing: bool) -> None:
     for path in range(n_paths):
         node = as_int(paths.node[path])
         value = values[np.uint32(paths.row_start[path] + nodes.halves[4 * node + 2])]

@@ -1,12 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 
 from streamforest import AnomalyForest
 from tests.streams import SHAPES, normal_rows, shaped_rows
 
 N_TRAINING, N_PROBES = 16_000, 400
-every_table = pytest.mark.parametrize(("shape", "n_fields"), [(shape, n) for shape in SHAPES for n in (5, 50)])
+TABLES = [*((shape, n) for shape in SHAPES for n in (5, 50)), ("correlated", 300)]
+every_table = pytest.mark.parametrize(("shape", "n_fields"), TABLES)
 
 
 def fit_and_probes(X):
@@ -110,3 +112,8 @@ def test_a_new_threshold_needs_no_new_fit():
 )
 def test_degenerate_tables_flag_none_of_their_own_rows(X):
     assert (AnomalyForest(random_state=0).fit(X).predict(X) == 1).all()
+
+
+def test_too_many_columns_are_refused_at_once():
+    with pytest.raises(ValueError, match="at most 8,192"):
+        AnomalyForest().fit(csr_array((100_000, 50_000)))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.datasets import make_classification, make_friedman1
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
@@ -135,3 +136,53 @@ def test_a_grid_search_over_a_head_on_the_embedding(head):
     pipeline = make_pipeline(sf.RandomTreesEmbedding(30, random_state=0), head)
     search = GridSearchCV(pipeline, {"randomtreesembedding__max_depth": [1, 5]}, cv=2).fit(*make_data(600))
     assert search.best_score_ > 0.8
+
+
+def two_classes(share=0.5):
+    X = np.random.default_rng(0).standard_normal((2_000, 4))
+    return X, X[:, 0] > np.quantile(X[:, 0], 1 - share)
+
+
+def test_balance_counts_the_weights():
+    X, y = two_classes()
+    forest = sf.ExtraTreesClassifier(class_weight="balanced", min_samples_split=5_000).fit(X, y, 1 + 9 * y)
+    np.testing.assert_allclose(forest.predict_proba(X[:1]), [[0.5, 0.5]])
+
+
+def test_out_of_bag_figures_never_leave_out_a_whole_class():
+    X, y = two_classes(0.01)
+    with pytest.warns(UserWarning, match="balanced_subsample"):
+        forest = sf.RandomForestClassifier(20, class_weight="balanced", oob_score=True, random_state=0).fit(X, y)
+    assert np.isnan(forest.oob_score_)
+    with pytest.raises(ValueError, match="one class"):
+        forest.oob_importances(X, y)
+
+
+def test_a_share_of_weights_that_draws_next_to_nothing_or_too_much_is_named():
+    (X, y), forest = two_classes(), sf.RandomForestClassifier(2, max_samples=0.8)
+    with pytest.warns(UserWarning, match="draws 1 of 2,000 rows"):
+        forest.fit(X, y, np.full(2_000, 1 / 2_000))
+    with pytest.raises(ValueError, match="share of the total weight"):
+        forest.fit(X, y, np.full(2_000, 1e7))
+
+
+def test_weights_reach_any_member_when_no_rows_are_drawn():
+    (X, y), bagging = two_classes(), sf.BaggingClassifier(DummyClassifier(), bootstrap=False)
+    np.testing.assert_allclose(bagging.fit(X, y, 1 + 98 * y).predict_proba(X[:1]), [[0.01, 0.99]])
+    with pytest.raises(ValueError, match="takes no weights"):
+        bagging.set_params(estimator=KNeighborsClassifier()).fit(X, y, 1 + y)
+
+
+def test_a_bagged_tree_tries_every_threshold_of_a_large_node():
+    for seed in range(30):
+        X, y = np.random.default_rng(seed).standard_normal((2, 5_000, 1))
+        stump = sf.DecisionTreeRegressor(max_depth=1)
+        bagging = sf.BaggingRegressor(stump, 1, random_state=seed).fit(X, y[:, 0])
+        (rows,) = bagging.estimators_samples_
+        np.testing.assert_allclose(bagging.predict(X[rows]), stump.fit(X[rows], y[rows, 0]).predict(X[rows]))
+
+
+def test_sparse_targets_are_refused():
+    X, y = two_classes()
+    with pytest.raises(ValueError, match="cannot be sparse"):
+        sf.RandomForestClassifier().fit(X, sparse.csr_matrix(np.column_stack([y, y])))

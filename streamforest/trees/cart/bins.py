@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from streamforest.jit import as_int, inline
 from streamforest.trees.cart.ranks import Ranks
-from streamforest.trees.cart.workspace import SMALL_NODE, Floats, Workspace
+from streamforest.trees.cart.workspace import SMALL_NODE, Workspace
+from streamforest.trees.tables import Floats
 from streamforest.trees.vectors import LINE_BYTES, count_below
 
 _RANKS_PER_LINE = LINE_BYTES // 4

@@ -9,7 +9,8 @@ import numpy as np
 from streamforest.jit import inline
 from streamforest.trees.cart.nodes import Node
 from streamforest.trees.cart.rules import GrowthRules
-from streamforest.trees.cart.workspace import Floats, Workspace
+from streamforest.trees.cart.workspace import Workspace
+from streamforest.trees.tables import Floats
 from streamforest.trees.vectors import add_pair
 
 FORBIDDEN = -1.0

@@ -10,9 +10,10 @@ from streamforest.trees.cart.nodes import Node, load_targets
 from streamforest.trees.cart.ranks import MISSING, RankedTable, read_ranks
 from streamforest.trees.cart.rules import GrowthRules
 from streamforest.trees.cart.search import MISSING_RIGHT, NONE_MISSING, Split, find_split
-from streamforest.trees.cart.workspace import Floats, Targets, Workspace
+from streamforest.trees.cart.workspace import Targets, Workspace
 from streamforest.trees.forest import Splits
 from streamforest.trees.sampling import RandomState, Rows
+from streamforest.trees.tables import Floats
 
 
 class Samples(NamedTuple):

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamforest.jit import inline
-from streamforest.trees.cart.workspace import Floats, Targets, Workspace
+from streamforest.trees.cart.workspace import Targets, Workspace
 from streamforest.trees.sampling import Rows
+from streamforest.trees.tables import Floats
 
 
 class Node(NamedTuple):

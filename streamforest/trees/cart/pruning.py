@@ -1,6 +1,7 @@
 """Cutting grown trees back, to a number of leaves or by cost and complexity."""
 
 import heapq
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,40 +11,35 @@ from streamforest.trees.cart.growth import Grown
 from streamforest.trees.cart.rules import UNLIMITED, GrowthRules
 from streamforest.trees.forest import Forest, Splits, find_leaf_ranges
 
-Indices = NDArray[np.int64]
+_Children = NDArray[np.int64]  # (n_splits, 2), with -1 for a leaf.
 
 
 def prune(grown: Grown, n_features: int, rules: GrowthRules) -> Grown:
     if rules.max_leaf_nodes < UNLIMITED:
-        grown = _keep(grown, n_features, _best_first(grown, _find_children(grown, n_features), rules.max_leaf_nodes))
+        grown = _keep(grown, n_features, _best_first, rules.max_leaf_nodes)
     if rules.ccp_alpha > 0:
-        grown = _keep(grown, n_features, _worth_their_cost(grown, _find_children(grown, n_features), rules.ccp_alpha))
+        grown = _keep(grown, n_features, _worth_their_cost, rules.ccp_alpha)
     return grown
 
 
-def _find_children(grown: Grown, n_features: int) -> Indices:
-    """(n_splits, 2), with -1 for a leaf."""
-    first, middle, end = find_leaf_ranges(Forest(grown.splits, n_features)).T
-    split = np.arange(len(first))
-    return np.column_stack(
-        [np.where(middle - first > 1, split + 1, -1), np.where(end - middle > 1, split + middle - first, -1)]
-    )
-
-
-def _keep(grown: Grown, n_features: int, kept: NDArray[np.bool_]) -> Grown:
-    """`kept` holds the parents of all its splits. Each split that goes takes the border between two leaves with it."""
+def _keep(grown: Grown, n_features: int, choose: Callable[..., NDArray[np.bool_]], limit: float) -> Grown:
+    """`choose` gives splits with all their parents. Each that goes takes the border between two leaves with it."""
     splits, forest = grown.splits, Forest(grown.splits, n_features)
+    first, middle, end = find_leaf_ranges(forest).T
+    split = np.arange(len(first))
+    children = np.where(middle - first > 1, split + 1, -1), np.where(end - middle > 1, split + middle - first, -1)
+    kept = choose(grown, np.column_stack(children), limit)
     before = np.cumsum(np.append(0, kept))
     after_split = np.flatnonzero(kept) + 1
     left_splits = before[after_split + splits.left_splits[kept]] - before[after_split]
-    borders = find_leaf_ranges(forest)[:, 1] - 1 + forest.leaf_start[:-1].repeat(np.diff(splits.tree_start))
+    borders = middle - 1 + forest.leaf_start[:-1].repeat(np.diff(splits.tree_start))
     tests = splits.feature[kept], splits.threshold[kept], splits.missing_right[kept]
     pruned = Splits(before[splits.tree_start], *tests, left_splits.astype(np.int32))
     return Grown(pruned, grown.decrease[kept], np.delete(grown.leaf_end, borders[~kept]))
 
 
 @kernel
-def _best_first(grown: Grown, children: Indices, max_leaves: int) -> NDArray[np.bool_]:
+def _best_first(grown: Grown, children: _Children, max_leaves: int) -> NDArray[np.bool_]:
     kept, tree_start = np.zeros(len(children), np.bool_), grown.splits.tree_start
     for tree in range(len(tree_start) - 1):
         frontier = [(0.0, tree_start[tree])]
@@ -57,7 +53,7 @@ def _best_first(grown: Grown, children: Indices, max_leaves: int) -> NDArray[np.
 
 
 @kernel
-def _worth_their_cost(grown: Grown, children: Indices, cost_per_leaf: float) -> NDArray[np.bool_]:
+def _worth_their_cost(grown: Grown, children: _Children, cost_per_leaf: float) -> NDArray[np.bool_]:
     profit = np.zeros(len(children) + 1)  # Of each split's best subtree. The last is a leaf's.
     for split in range(len(children) - 1, -1, -1):
         below = profit[children[split, 0]] + profit[children[split, 1]]

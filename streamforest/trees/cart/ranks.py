@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamforest.jit import as_int, inline, kernel
 from streamforest.trees.sampling import Rows
-from streamforest.trees.tables import Table, as_canonical_csr, is_sparse
+from streamforest.trees.tables import Floats, Table, as_canonical_csr, is_sparse
 
 MISSING = 0
 Ranks = NDArray[np.uint32]
@@ -22,7 +22,7 @@ class RankedTable(NamedTuple):
 
     ranks: Ranks
     column_start: NDArray[np.int64]  # (n_features + 1,)
-    levels: NDArray[np.float64]
+    levels: Floats
     level_start: NDArray[np.int64]  # (n_features,)
     entry_rows: Rows
     zero_rank: Ranks  # (n_features,) if sparse, and otherwise empty.
@@ -42,7 +42,7 @@ def rank_table(X: Table) -> RankedTable:
     return RankedTable(ranks.ravel(), column_start, np.concatenate([*levels, [np.nan]]), level_start, none, none)
 
 
-def _order(column: NDArray[np.float64]) -> NDArray[np.intp]:
+def _order(column: Floats) -> NDArray[np.intp]:
     """NaN is anywhere among the largest, since NumPy's vector sort refuses it."""
     return np.fmin(column, np.inf).argsort()
 
@@ -64,9 +64,7 @@ def _rank_sparse(X: Table) -> RankedTable:
 
 
 @kernel
-def _rank_column(
-    column: NDArray[np.float64], order: NDArray[np.intp], ranks: Ranks, levels: NDArray[np.float64]
-) -> int:
+def _rank_column(column: Floats, order: NDArray[np.intp], ranks: Ranks, levels: Floats) -> int:
     """Gives the number of levels, with the NaN before them."""
     rank, levels[MISSING] = 0, np.nan
     for row in order:

@@ -10,8 +10,9 @@ from streamforest.trees.cart.gains import FORBIDDEN, fill_gains
 from streamforest.trees.cart.nodes import Node
 from streamforest.trees.cart.ranks import MISSING, RankedTable, Ranks, read_ranks
 from streamforest.trees.cart.rules import EXACT, RANDOM, GrowthRules
-from streamforest.trees.cart.workspace import SMALL_NODE, Floats, Workspace
+from streamforest.trees.cart.workspace import SMALL_NODE, Workspace
 from streamforest.trees.sampling import RandomState, draw_below, draw_fraction, draw_threshold
+from streamforest.trees.tables import Floats
 
 NONE_MISSING, MISSING_LEFT, MISSING_RIGHT = range(3)
 _TOP_RANK = (1 << 31) - 1
@@ -110,7 +111,7 @@ def _bin(n_items: int, low: int, high: int, most_bins: int, exact: bool, work: W
     """Gives the number of bins, and the log of their width in ranks."""
     if high - low >= n_items and n_items <= SMALL_NODE:
         return bin_by_counting(n_items, work), 0
-    if high - low >= 2 * n_items and exact and n_items <= len(work.gains):
+    if high - low >= min(2 * n_items, len(work.gains)) and exact and n_items <= len(work.gains):
         return bin_by_sorting(work.ranks[:n_items], low, high, work), 0
     most_bins, shift = most_bins if exact else min(most_bins, max(SMALL_NODE, n_items // _ROWS_PER_BIN)), 0
     while (high - low) >> shift >= most_bins:

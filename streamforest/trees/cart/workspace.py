@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 from streamforest.trees.cart.ranks import Ranks
 from streamforest.trees.cart.rules import EXACT, GrowthRules
 from streamforest.trees.sampling import Rows
+from streamforest.trees.tables import Floats
 
 SMALL_NODE = 64  # Up to this many rows, every threshold is tried whatever the rules.
 _LEAST_BINS = 2_048
 _MOST_HISTOGRAM_ITEMS = 1 << 25
-
-Floats = NDArray[np.float64]
 
 
 class Targets(NamedTuple):

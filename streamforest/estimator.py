@@ -2,6 +2,7 @@
 
 import math
 import sys
+from functools import cache
 from numbers import Integral
 from typing import Any, ClassVar
 from warnings import warn
@@ -40,6 +41,11 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     }
     _unsupported: ClassVar[dict[str, Any]] = {}  # scikit-learn's parameters that may only have these, their defaults.
     _stored: ClassVar[tuple[str, ...]] = ("n_features_in_", "feature_names_in_")  # What `save` keeps, where present.
+
+    @classmethod
+    @cache  # scikit-learn inspects the signature at every fit.
+    def _get_param_names(cls) -> Any:
+        return super()._get_param_names()
 
     def _set_parameters(self, arguments: dict[str, Any]) -> None:
         """For `__init__` to call with its `locals()`."""

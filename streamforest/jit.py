@@ -33,9 +33,15 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, dispatcher)
 
 
-def inline(function: _Function) -> _Function:
+def inline(function: _Function, **options: Any) -> _Function:
     """Compile a small helper of kernels into each of its callers. It counts no references, so it cannot allocate."""
-    return cast(_Function, numba.njit(nogil=True, error_model="numpy", forceinline=True, _nrt=False)(function))
+    compile_inline = numba.njit(nogil=True, error_model="numpy", forceinline=True, _nrt=False, **options)
+    return cast(_Function, compile_inline(function))
+
+
+def inline_sum(function: _Function) -> _Function:
+    """As `inline`, but additions may be reordered, so that vectors can do them."""
+    return inline(function, fastmath={"reassoc", "nsz"})
 
 
 @inline

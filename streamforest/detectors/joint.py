@@ -109,7 +109,7 @@ class JointModel:
 
     @cached_property
     def _tables(self) -> tuple[Floats, DistanceTables, tuple[float, ...], Floats]:
-        """Plain tuples, since numba takes microseconds to recognise a named one."""
+        """Plain tuples, which numba recognises sooner than named ones."""
         return self.scales.table, self.distances.tables, tuple(map(float, self.blend or ())), self.calibration.table
 
 

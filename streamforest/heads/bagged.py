@@ -1,6 +1,5 @@
 """What forests and bagging share: drawing bags, fitting members, and judging them on the rows that they left out."""
 
-from collections.abc import Iterator
 from typing import Any, Self
 from warnings import warn
 
@@ -14,7 +13,7 @@ from streamforest.heads.bags import Bags
 from streamforest.heads.ensemble import TreeEnsemble, balance_classes
 from streamforest.heads.foreign import ForeignEnsemble
 from streamforest.heads.importance import measure_permutation_losses
-from streamforest.heads.out_of_bag import LeftOut, leave_out, predict_out_of_bag
+from streamforest.heads.out_of_bag import predict_out_of_bag
 from streamforest.heads.tasks import Supervised
 from streamforest.heads.trees import DecisionTree
 from streamforest.trees.cart.rules import EXACT
@@ -64,9 +63,11 @@ class Bagged(Supervised):
         targets, X = targets.reshape(X.shape[0], -1), X.tocsr() if is_sparse(X) else X
         random, total, n_members = np.random.default_rng(self._bags[0].seed), np.zeros(X.shape[1]), 0
         judged = np.zeros(X.shape[0], np.bool_)
-        for member, rows in self._leave_out(X.shape[0]):
-            total += measure_permutation_losses(member, X[rows], targets[rows], self._measure_loss, random)
-            n_members, judged[rows] = n_members + 1, True
+        for bag in (bag for bags in self._check_bags(X.shape[0]) for bag in bags.split(1)):
+            if len(rows := np.flatnonzero(bag.count_rows()[0] == 0)):
+                member = self._model.take(bag.members)
+                total += measure_permutation_losses(member, X[rows], targets[rows], self._measure_loss, random)
+                n_members, judged[rows] = n_members + 1, True
         if not n_members:
             raise ValueError("no row is out of bag: fit with bootstrap=True")
         if self._has_unjudged_class(targets, judged):
@@ -92,7 +93,7 @@ class Bagged(Supervised):
             }
             self._trees = [clone(self._make_member()) for _ in range(len(self._model))]
             for index, tree in enumerate(self._trees):
-                vars(tree).update(shared, _model=self._model.member(index))
+                vars(tree).update(shared, _model=self._model.take(range(index, index + 1)))
         return tuple(self._trees)
 
     @property
@@ -140,15 +141,15 @@ class Bagged(Supervised):
         """Figures that leave out a whole class would flatter the model."""
         return bool(self._count_classes()) and any(len(np.setdiff1d(column, column[judged])) for column in y.T)
 
-    def _leave_out(self, n_rows: int) -> Iterator[LeftOut]:
+    def _check_bags(self, n_rows: int) -> list[Bags]:
         for bags in self._bags:
             if bags.rows.n_items != n_rows:
                 raise ValueError(f"out-of-bag figures need the {bags.rows.n_items} training rows, but got {n_rows}")
-            yield from leave_out(self._model, bags)
+        return self._bags
 
     def _judge_out_of_bag(self, X: Table, y: NDArray[Any]) -> None:
-        X, n_columns = X.tocsr() if is_sparse(X) else X, sum(self._count_classes()) or y.shape[1]
-        columns = predict_out_of_bag(self._leave_out(len(y)), X, n_columns, self._count_threads(), self._votes)
+        X = X.tocsr() if is_sparse(X) else X
+        columns = predict_out_of_bag(self._model, self._check_bags(len(y)), X, self._count_threads(), self._votes)
         judged = ~np.isnan(columns[:, 0])
         if not judged.all():
             warn(f"Some rows were in every bag, so their out-of-bag predictions are NaN: {_REMEDY}", stacklevel=3)

@@ -54,7 +54,7 @@ class TreeEnsemble:
             raise ValueError("X, y and the bags differ in shape")
         if not np.isfinite(y).all() or (n_classes and not ((y >= 0) & (y < n_classes)).all()):
             raise ValueError("y must hold finite numbers, or the numbers of classes")
-        table, rules = rank_table(X), rules.normalise()
+        table, rules = rank_table(X, n_threads), rules.normalise()
         outcomes = np.array(y + np.cumsum([0, *n_classes[:-1]]), np.float64, order="C")
         targets = _as_targets(outcomes, sum(n_classes), rules.entropy)
 
@@ -80,13 +80,20 @@ class TreeEnsemble:
     def __len__(self) -> int:
         return self.forest.n_trees
 
-    def member(self, tree: int) -> Self:
-        leaves, splits = self.forest.leaf_start[tree : tree + 2], self.forest.splits.tree_start[tree : tree + 2]
-        return type(self)(self.forest.take(tree, tree + 1), self.values.take(*leaves), self.decrease[slice(*splits)])
+    def take(self, trees: range) -> Self:
+        if len(trees) == len(self):
+            return self
+        ends = [trees.start, trees.stop]
+        leaves, splits = self.forest.leaf_start[ends], self.forest.splits.tree_start[ends]
+        return type(self)(self.forest.take(*ends), self.values.take(*leaves), self.decrease[slice(*splits)])
 
     def predict(self, X: Table, n_threads: int = 1, vote: bool = False) -> Floats:
         """(n_rows, n_columns): the trees' mean target or class shares, or with `vote`, the shares of their votes."""
         return (self._votes if vote else self.values).sum(self.forest, X, n_threads) / len(self)
+
+    def sum_chosen(self, X: Table, chosen: NDArray[np.bool_], n_threads: int, vote: bool) -> Floats:
+        """As `predict`, but a sum, over the trees that `chosen` (n_trees, n_rows) marks for each row."""
+        return (self._votes if vote else self.values).sum_chosen(self.forest, X, chosen, n_threads)
 
     def used_features(self) -> NDArray[Any]:
         return np.unique(self.forest.splits.feature)

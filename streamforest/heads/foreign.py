@@ -1,7 +1,7 @@
 """Bagged copies of any scikit-learn estimator, behind the same methods as our own trees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ class ForeignEnsemble:
     estimators: list[Any]
     features: list[NDArray[np.intp]]
     n_classes: int  # 0 for numbers.
+    n_outputs: int
 
     @classmethod
     def fit(
@@ -35,7 +36,7 @@ class ForeignEnsemble:
         takes_weights = has_fit_parameter(estimator, "sample_weight")
         if weights is not None and not takes_weights:
             raise ValueError(f"{type(estimator).__name__} takes no weights: use bootstrap=True, which draws by them")
-        y = y[:, 0] if y.shape[1] == 1 else y
+        y, n_outputs = y[:, 0] if y.shape[1] == 1 else y, y.shape[1]
 
         def fit_one(bag: Bags) -> Any:
             member, counts = clone(estimator), bag.count_rows()[0]
@@ -49,20 +50,21 @@ class ForeignEnsemble:
                 rows = np.arange(len(y)).repeat(counts)
                 np.random.default_rng(bag.fitting_seeds()).shuffle(rows)
                 member.fit(_columns(X[rows], features), y[rows])
-            return cls([member], [features], n_classes)
+            return cls([member], [features], n_classes, n_outputs)
 
         return cls.join(map_on_threads(fit_one, bags.split(1), n_threads))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         estimators = [estimator for part in parts for estimator in part.estimators]
-        return cls(estimators, [features for part in parts for features in part.features], parts[0].n_classes)
+        return replace(parts[0], estimators=estimators, features=[each for part in parts for each in part.features])
 
     def __len__(self) -> int:
         return len(self.estimators)
 
-    def member(self, index: int) -> Self:
-        return type(self)([self.estimators[index]], [self.features[index]], self.n_classes)
+    def take(self, members: range) -> Self:
+        part = slice(members.start, members.stop)
+        return replace(self, estimators=self.estimators[part], features=self.features[part])
 
     def used_features(self) -> NDArray[Any]:
         return np.unique(np.concatenate(self.features))
@@ -74,6 +76,13 @@ class ForeignEnsemble:
             total = sum(map_on_threads(lambda index: self._predict_one(index, X, vote), members, n_threads), total)
         mean: Floats = total / len(self)
         return mean
+
+    def sum_chosen(self, X: Table, chosen: NDArray[np.bool_], n_threads: int, vote: bool) -> Floats:
+        totals = np.zeros((X.shape[0], self.n_classes or self.n_outputs))
+        for index, rows in enumerate(map(np.flatnonzero, chosen)):
+            if len(rows):
+                totals[rows] += self._predict_one(index, X[rows], vote)
+        return totals
 
     def _predict_one(self, index: int, X: Table, vote: bool) -> Floats:
         estimator, X = self.estimators[index], _columns(X, self.features[index])

@@ -76,14 +76,21 @@ class LeafValues:
             raise ValueError(f"expected values for {forest.n_leaves} leaves")
         if self.n_columns == 1:
             return sum_leaves(forest, X, self.value, n_threads)[:, None]
-        totals = np.zeros((X.shape[0], self.n_columns))
-        visit_chunks(
-            forest,
-            X,
-            lambda _, *chunk: _add(forest.leaf_start, self.start, self.column, self.value, *chunk),
-            totals,
-            n_threads,
-        )
+        totals, parts = np.zeros((X.shape[0], self.n_columns)), (forest.leaf_start, self.start, self.column, self.value)
+        visit_chunks(forest, X, lambda _, leaves, out: _add(*parts, leaves, out, None), totals, n_threads)
+        return totals
+
+    def sum_chosen(self, forest: Forest, X: Table, chosen: NDArray[np.bool_], n_threads: int) -> Floats:
+        """As `sum`, over the trees that `chosen` (n_trees, n_rows) marks for each row."""
+        if len(self) != forest.n_leaves or chosen.shape != (forest.n_trees, X.shape[0]):
+            raise ValueError(f"expected values for {forest.n_leaves} leaves, and a choice for each tree and row")
+        totals, parts = np.zeros((X.shape[0], self.n_columns)), (forest.leaf_start, self.start, self.column, self.value)
+
+        def add_chunk(_: Floats, leaves: Leaves, rows: NDArray[np.intp]) -> None:
+            chunk = slice(rows[0], rows[-1] + 1)
+            _add(*parts, leaves, totals[chunk], chosen[:, chunk].copy())
+
+        visit_chunks(forest, X, add_chunk, np.arange(len(totals)), n_threads)
         return totals
 
 
@@ -122,14 +129,20 @@ def _summarise(
 
 @kernel
 def _add(
-    leaf_start: NDArray[np.int64], start: Indices, column: Indices, value: Floats, leaves: Leaves, totals: Floats
+    leaf_start: NDArray[np.int64],
+    start: Indices,
+    column: Indices,
+    value: Floats,
+    leaves: Leaves,
+    totals: Floats,
+    chosen: NDArray[np.bool_] | None,
 ) -> None:
     for tree in range(len(leaves)):
         firsts, ends = start[leaf_start[tree] :], start[leaf_start[tree] + 1 :]
         for row in range(len(totals)):
             entry, end = np.uint64(firsts[leaves[tree, row]]), ends[leaves[tree, row]]
             while True:
-                totals[row, column[entry]] += value[entry]
+                totals[row, column[entry]] += value[entry] if chosen is None else value[entry] * chosen[tree, row]
                 entry += np.uint64(1)
                 if entry == end:
                     break

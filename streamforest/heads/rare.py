@@ -9,7 +9,7 @@ import numpy as np
 from streamforest.errors import ModelError
 from streamforest.heads.bags import Bags
 from streamforest.heads.ensemble import TreeEnsemble
-from streamforest.heads.out_of_bag import leave_out, predict_out_of_bag
+from streamforest.heads.out_of_bag import predict_out_of_bag
 from streamforest.trees.cart.rules import GrowthRules
 from streamforest.trees.sampling import Draws
 from streamforest.trees.tables import Floats
@@ -49,7 +49,7 @@ class RareModel:
         bags = Bags(seed, range(n_trees), rows, Draws(X.shape[1], X.shape[1]))
         ensemble = TreeEnsemble.fit(X, y[:, None], (2,), bags, rules, n_threads=n_threads)
         model = cls(ensemble, _PRIOR_CASES / (_PRIOR_CASES + math.sqrt(n_cases)), 1.0, math.log(odds * ratio))
-        log_odds = model._blend(predict_out_of_bag(leave_out(ensemble, bags), X, 2)[:, 1], X)
+        log_odds = model._blend(predict_out_of_bag(ensemble, [bags], X, n_threads)[:, 1], X)
         if n_cases >= _LEAST_CHECKED_CASES:
             judged, weights = ~np.isnan(log_odds), n_cases * shares / np.where(y, 1, odds)
             model = model._corrected(log_odds[judged], y[judged], weights[judged])
@@ -79,4 +79,6 @@ class RareModel:
             step = np.linalg.solve(design.T * (weights * predicted * (1 - predicted)) @ design + pull, gradient)
             slope, intercept = now - step / max(1, np.abs(step).max())
             model = replace(model, slope=max(float(slope), 0.1), intercept=float(intercept))
+            if np.abs(step).max() < 1e-4:
+                break
         return model

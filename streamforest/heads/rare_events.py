@@ -41,12 +41,12 @@ class RareEventClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         """X is (n_rows, n_features). Of the two values in y, the greater marks the cases."""
         X, y = self._check_training(X, y)
         check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
+        self.classes_ = np.unique(y)
         if len(self.classes_) != 2:
             found = "one class" if len(self.classes_) == 1 else len(self.classes_)
             raise ValueError(f"Only binary classification is supported. y needs a 1 and a 0, but has {found}.")
         random = np.random.default_rng(seed := self._draw_seed())
-        others, cases = (random.permutation(np.flatnonzero(codes == code)) for code in (0, 1))
+        others, cases = (random.permutation(np.flatnonzero(y == each)) for each in self.classes_)
         most = count_useful_rows(X.shape[1])
         drawn, n_others = np.append(others[:most], cases[:most]), min(len(others), most)
         rows = take_rows(X, drawn)
@@ -56,7 +56,13 @@ class RareEventClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
             len(cases) / len(others),
         )
         self._model, _ = RareModel.fit(
-            self._extend(rows), codes[drawn], odds, rules, self.n_estimators, seed, self._count_threads()
+            self._extend(rows),
+            (y[drawn] == self.classes_[1]).astype(np.float64),
+            odds,
+            rules,
+            self.n_estimators,
+            seed,
+            self._count_threads(),
         )
         return self
 

@@ -9,7 +9,7 @@ import numpy as np
 from streamforest.errors import ModelError
 from streamforest.heads.bags import Bags
 from streamforest.heads.ensemble import TreeEnsemble
-from streamforest.heads.out_of_bag import leave_out, predict_out_of_bag
+from streamforest.heads.out_of_bag import predict_out_of_bag
 from streamforest.heads.rare import RareModel
 from streamforest.job import Labels, Task
 from streamforest.online.labelled import Labelled
@@ -64,7 +64,7 @@ class Head:
         ensemble = TreeEnsemble.fit(X, (codes if n_classes else y)[:, None], n_classes, bags, rules)
         corrections = np.maximum(np.bincount(codes, weights[: len(codes)]) / np.bincount(codes), 1e-9)
         head = cls(task, ensemble, classes, spelt, corrections, np.nan)
-        columns = predict_out_of_bag(leave_out(ensemble, bags), X, ensemble.values.n_columns)
+        columns = predict_out_of_bag(ensemble, [bags], X)
         guesses = np.where(np.isnan(columns[:, 0]), np.nan, head._answer(np.nan_to_num(columns, nan=1))[0])
         return cls(task, ensemble, classes, spelt, corrections, measure_quality(task, y, guesses, weights))
 

@@ -74,7 +74,7 @@ def test_rows_and_features_are_subsampled(member, replace):
     sizes = {"max_samples": 0.5, "max_features": 6, "bootstrap": replace, "bootstrap_features": replace}
     model = sf.BaggingRegressor(member, random_state=0, **sizes).fit(X, y)
     assert {(len(rows), len(set(rows)) < 100) for rows in model.estimators_samples_} == {(100, replace)}
-    used = [len(model._model.member(index).used_features()) for index in range(10)]
+    used = [len(model._model.take(range(index, index + 1)).used_features()) for index in range(10)]
     assert max(used) <= 6
     assert (min(used) < 6) == replace
 

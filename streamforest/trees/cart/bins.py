@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import as_int, inline
-from streamforest.trees.cart.ranks import Ranks
+from streamforest.trees.cart.sorting import Ranks
 from streamforest.trees.cart.workspace import SMALL_NODE, Workspace
 from streamforest.trees.tables import Floats
 from streamforest.trees.vectors import LINE_BYTES, count_below

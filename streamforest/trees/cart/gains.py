@@ -6,7 +6,7 @@ weight / (left weight * right weight).
 
 import numpy as np
 
-from streamforest.jit import inline
+from streamforest.jit import inline, inline_sum
 from streamforest.trees.cart.nodes import Node
 from streamforest.trees.cart.rules import GrowthRules
 from streamforest.trees.cart.workspace import Workspace
@@ -19,9 +19,12 @@ _LEAST_PRODUCT = 1e-16  # Rounding can leave a side no weight at all, when weigh
 
 
 @inline
-def fill_gains(node: Node, n_entries: int, n_bins: int, rules: GrowthRules, work: Workspace) -> float:
+def fill_gains(node: Node, n_entries: int, n_bins: int, is_sparse: bool, rules: GrowthRules, work: Workspace) -> float:
     """Gives the highest. The first `n_entries` items are rows; one more stands for all the node's others, if any."""
-    _fill_histogram(node, n_entries, n_bins, work)
+    if n_bins == node.n_columns == 2 and not is_sparse:
+        _fill_halves(node, work)
+    else:
+        _fill_histogram(node, n_entries, n_bins, work)
     if n_entries < len(node.rows):
         _add_remainder(work.histogram, n_bins, work.totals[: node.n_columns], work.bins[n_entries])
     if node.n_columns == 2:
@@ -31,6 +34,16 @@ def fill_gains(node: Node, n_entries: int, n_bins: int, rules: GrowthRules, work
     if rules.min_samples_leaf > 1 or node.least_weight > 0:
         return _forbid_small_sides(node, n_entries, n_bins, rules.min_samples_leaf, work)
     return highest
+
+
+@inline_sum
+def _fill_halves(node: Node, work: Workspace) -> None:
+    """One cut of one number, as in most extra trees, needs only sums."""
+    weight = amount = 0.0
+    for index in range(len(node.rows)):
+        is_left = 1.0 - np.int32(work.bins[index])
+        weight, amount = weight + is_left * node.weights[index], amount + is_left * work.amounts[index]
+    work.histogram[0], work.histogram[1] = weight, amount
 
 
 @inline

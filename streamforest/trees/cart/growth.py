@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
 from streamforest.trees.cart.nodes import Node, load_targets
-from streamforest.trees.cart.ranks import MISSING, RankedTable, read_ranks
+from streamforest.trees.cart.ranks import RankedTable, read_ranks
 from streamforest.trees.cart.rules import GrowthRules
 from streamforest.trees.cart.search import MISSING_RIGHT, NONE_MISSING, Split, find_split
+from streamforest.trees.cart.sorting import MISSING
 from streamforest.trees.cart.workspace import Targets, Workspace
 from streamforest.trees.forest import Splits
 from streamforest.trees.sampling import RandomState, Rows

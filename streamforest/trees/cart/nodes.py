@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforest.jit import inline
+from streamforest.jit import inline, inline_sum
 from streamforest.trees.cart.workspace import Targets, Workspace
 from streamforest.trees.sampling import Rows
 from streamforest.trees.tables import Floats
@@ -19,7 +19,7 @@ class Node(NamedTuple):
     least_weight: float  # Of a child.
 
 
-@inline
+@inline_sum
 def load_targets(targets: Targets, rows: Rows, weights: Floats, entropy: bool, work: Workspace) -> int:
     """Gives the node's number of columns."""
     weight = 0.0
@@ -43,17 +43,27 @@ def load_targets(targets: Targets, rows: Rows, weights: Floats, entropy: bool, w
 def _load_numbers(values: Floats, rows: Rows, weights: Floats, work: Workspace) -> int:
     n_outputs, varies = values.shape[1], False
     for output in range(n_outputs):
-        first, total = values[rows[0], output], 0.0
+        first, differences = values[rows[0], output], work.spare_weights
         for index in range(len(rows)):
-            difference = values[rows[index], output] - first
-            total += weights[index] * difference
-            varies |= difference != 0
-        mean, work.totals[1 + output] = total / work.totals[0], 0
+            differences[index] = values[rows[index], output] - first
+        total, n_different = _sum_differences(differences, weights)
+        mean, work.totals[1 + output], varies = total / work.totals[0], 0, varies or n_different > 0
+        if n_outputs == 1:  # Apart, so that the loop has no stride.
+            for index in range(len(rows)):
+                work.amounts[index] = weights[index] * (differences[index] - mean)
+            break
         for index in range(len(rows)):
             place = np.uint64(index * n_outputs + output)
-            work.columns[place] = 1 + output
-            work.amounts[place] = weights[index] * (values[rows[index], output] - first - mean)
+            work.columns[place], work.amounts[place] = 1 + output, weights[index] * (differences[index] - mean)
     return 1 + n_outputs if varies else 0
+
+
+@inline_sum
+def _sum_differences(differences: Floats, weights: Floats) -> tuple[float, int]:
+    total, n_different = 0.0, 0
+    for index in range(len(weights)):
+        total, n_different = total + weights[index] * differences[index], n_different + (differences[index] != 0)
+    return total, n_different
 
 
 @inline

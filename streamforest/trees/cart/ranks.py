@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.jit import as_int, inline, kernel
+from streamforest.jit import as_int, inline
+from streamforest.trees.cart.sorting import Ranks, rank_columns
 from streamforest.trees.sampling import Rows
-from streamforest.trees.tables import Floats, Table, as_canonical_csr, is_sparse
+from streamforest.trees.tables import Floats, Table, as_canonical_csr, as_rows, is_sparse
+from streamforest.trees.threads import map_on_threads
 
-MISSING = 0
-Ranks = NDArray[np.uint32]
+_ITEMS_PER_TASK = 1 << 15
 _ENTRIES_PER_SEARCH = 8  # Looking a row up in a sparse column costs about as much as passing this many entries.
 
 
@@ -28,23 +29,19 @@ class RankedTable(NamedTuple):
     zero_rank: Ranks  # (n_features,) if sparse, and otherwise empty.
 
 
-def rank_table(X: Table) -> RankedTable:
+def rank_table(X: Table, n_threads: int = 1) -> RankedTable:
     n_rows, n_features = X.shape
     if is_sparse(X):
         return _rank_sparse(as_canonical_csr(X).tocsc())
-    ranks, levels = np.empty((n_features, n_rows), np.uint32), []
-    for feature in range(n_features):
-        column = np.array(X[:, feature], np.float64)
-        found = np.empty(n_rows + 1)
-        levels.append(found[: _rank_column(column, _order(column), ranks[feature], found)].copy())
-    level_start = np.cumsum([0, *map(len, levels[:-1])])
+    ranks, step = np.empty((n_features, n_rows), np.uint32), -(-_ITEMS_PER_TASK // n_rows)
+
+    def rank_part(first: int) -> tuple[Floats, NDArray[np.int64]]:
+        return rank_columns(as_rows(X[:, first : first + step].T), ranks[first : first + step])
+
+    levels, n_levels = zip(*map_on_threads(rank_part, range(0, n_features, step), n_threads), strict=True)
+    level_start = np.cumsum(np.concatenate([[0], *n_levels])[:-1])
     column_start, none = np.arange(n_features + 1) * n_rows, np.empty(0, np.uint32)
     return RankedTable(ranks.ravel(), column_start, np.concatenate([*levels, [np.nan]]), level_start, none, none)
-
-
-def _order(column: Floats) -> NDArray[np.intp]:
-    """NaN is anywhere among the largest, since NumPy's vector sort refuses it."""
-    return np.fmin(column, np.inf).argsort()
 
 
 def _rank_sparse(X: Table) -> RankedTable:
@@ -52,8 +49,8 @@ def _rank_sparse(X: Table) -> RankedTable:
     n_features = X.shape[1]
     values = np.append(X.data, np.zeros(n_features))
     columns = np.append(np.arange(n_features).repeat(np.diff(X.indptr)), np.arange(n_features))
-    overall, levels = np.empty(len(values), np.uint32), np.empty(len(values) + 1)
-    n_levels = _rank_column(values, _order(values), overall, levels)
+    overall = np.empty(len(values), np.uint32)
+    levels, (n_levels,) = rank_columns(values[None], overall[None])
     missing_keys = np.arange(n_features + 1) * n_levels
     keys, places = np.unique(np.append(columns * n_levels + overall, missing_keys), return_inverse=True)
     level_start = places[len(values) : -1]
@@ -61,19 +58,6 @@ def _rank_sparse(X: Table) -> RankedTable:
     entries, zeros = np.split(ranks, [len(X.data)])
     column_start, entry_rows = X.indptr.astype(np.int64), X.indices.astype(np.uint32)
     return RankedTable(entries, column_start, levels[keys % n_levels], level_start, entry_rows, zeros)
-
-
-@kernel
-def _rank_column(column: Floats, order: NDArray[np.intp], ranks: Ranks, levels: Floats) -> int:
-    """Gives the number of levels, with the NaN before them."""
-    rank, levels[MISSING] = 0, np.nan
-    for row in order:
-        if np.isnan(column[row]):
-            ranks[row] = MISSING
-            continue
-        rank += column[row] != levels[rank]
-        ranks[row], levels[rank] = rank, column[row]
-    return rank + 1
 
 
 @inline

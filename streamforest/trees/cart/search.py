@@ -8,8 +8,9 @@ from streamforest.jit import as_int, inline
 from streamforest.trees.cart.bins import bin_by_counting, bin_by_grid, bin_by_sorting, bin_by_threshold
 from streamforest.trees.cart.gains import FORBIDDEN, fill_gains
 from streamforest.trees.cart.nodes import Node
-from streamforest.trees.cart.ranks import MISSING, RankedTable, Ranks, read_ranks
+from streamforest.trees.cart.ranks import RankedTable, read_ranks
 from streamforest.trees.cart.rules import EXACT, RANDOM, GrowthRules
+from streamforest.trees.cart.sorting import MISSING, Ranks
 from streamforest.trees.cart.workspace import SMALL_NODE, Workspace
 from streamforest.trees.sampling import RandomState, draw_below, draw_fraction, draw_threshold
 from streamforest.trees.tables import Floats
@@ -94,7 +95,7 @@ def _try_feature(
             most_bins = len(work.gains) if rules.thresholds == EXACT or zoom_high < _TOP_RANK else _GRID_BINS
             low, high = max(low, zoom_low), min(high, zoom_high)
             n_bins, shift = _bin(n_items, low, high, most_bins, rules.thresholds == EXACT, work)
-        gain = fill_gains(node, n_entries, n_bins, rules, work)
+        gain = fill_gains(node, n_entries, n_bins, len(table.zero_rank) > 0, rules, work)
         if gain > best.gain:
             below = _highest_left(ranks, gain, work)
             if rules.thresholds != RANDOM:
@@ -143,7 +144,7 @@ def _highest_left(ranks: Ranks, gain: float, work: Workspace) -> int:
     while work.gains[cut] < gain:
         cut += 1
     for index in range(len(ranks)):
-        highest = max(highest, np.uint32(ranks[index] * (work.bins[index] <= np.uint32(cut))))
+        highest = max(highest, np.uint32(ranks[index] & (np.int32(work.bins[index] - cut - 1) >> 31)))
     return as_int(highest)
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.trees.cart.ranks import Ranks
 from streamforest.trees.cart.rules import EXACT, GrowthRules
+from streamforest.trees.cart.sorting import Ranks
 from streamforest.trees.sampling import Rows
 from streamforest.trees.tables import Floats
 

@@ -10,7 +10,7 @@ from benchmarks.common import Targets, data_folder, print_header, print_row
 from benchmarks.streams import BASELINE_ROWS, load_stream
 from streamforest.detectors.calibration import Calibration
 from streamforest.online.entities import STATE
-from streamforest.online.episodes import LONGEST_SECONDS, LONGEST_SHARE, Rules, Scored, follow_episodes
+from streamforest.online.episodes import LONGEST_SHARE, Rules, Scored, follow_episodes
 from streamforest.online.evidence import OPENS, find_bar, make_persistence
 from streamforest.runtime.replay import replay
 from tests.streams import as_records, make_job
@@ -35,7 +35,7 @@ def baseline(X):
         scores[rows] = Calibration.fit(-forest.score_samples(window)).score(-forest.score_samples(X[rows]))
     times, hashes = 60.0 * np.arange(count), np.linspace(0, 1, count)
     rows = Scored(np.zeros(count, np.intp), times, hashes, np.ones(count, bool), scores, scores, scores)
-    rules = Rules(256, LONGEST_SECONDS, LONGEST_SHARE, find_bar(count, 0))
+    rules = Rules(256, 86_400.0, LONGEST_SHARE, find_bar(count, 0))
     changes = follow_episodes(np.zeros(1, STATE), make_persistence(), rows, rules).changes
     assert (changes[changes > 0][::2] == OPENS).all()
     return np.flatnonzero(changes).tolist()

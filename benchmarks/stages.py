@@ -26,7 +26,7 @@ STAGES = {
     "scoring": [(Judge, "score")],
     "making and encoding results": [
         (Judge, "describe"),
-        *((processor, name) for name in ("record_ids", "make_results", "encode_results")),
+        *((processor, name) for name in ("make_results", "encode_results")),
     ],
     "clocks, episodes and the window": [(Processor, "process_batch")],
     "writing batches": [(KafkaSink, "send")],

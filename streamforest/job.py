@@ -118,6 +118,10 @@ class Window(_Section, frozen=True):
     rebuild_every: Duration = Duration.parse("1h")
     relearn_after: Duration | None = None
 
+    @property
+    def relearn_seconds(self) -> float:
+        return float(self.relearn_after or Duration.parse("1d"))
+
 
 class Metrics(_Section, frozen=True):
     host: Annotated[str, Meta(min_length=1)] = "127.0.0.1"

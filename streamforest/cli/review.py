@@ -93,4 +93,4 @@ class Review(Reporter):
             return self._codes.encode(judged.labels)
         if not len(self._positives):
             return np.zeros(len(judged.ids))
-        return np.where(np.isin(hash_texts(judged.keys), self._positives), YES, 0)
+        return np.where(np.isin(hash_texts(judged.keys or list(judged.ids)), self._positives), YES, 0)

@@ -65,6 +65,10 @@ class Distances:
         return cls(order, centred[bags[:, np.arange(BAG_ROWS) % len(Z)].ravel()], mean, precision, limits)
 
     @cached_property
+    def neighbours_by_field(self) -> Singles:
+        return self.neighbours.T.copy()
+
+    @cached_property
     def tables(self) -> DistanceTables:
         """For `measure`. |z - y|² is |z|² + (|y|² - 2 y·z), so a neighbour costs one dot product."""
         neighbours = np.column_stack([-2 * self.neighbours, np.einsum("ij,ij->i", self.neighbours, self.neighbours)])

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from streamforest.detectors.distances import BAG_ROWS, N_BAGS
 from streamforest.detectors.joint import JointModel
+from streamforest.detectors.lanes import N_LANES, Lanes, fill, load, multiply_add, store
 from streamforest.detectors.scales import judge_event, standardise
 from streamforest.detectors.ties import Singles, impute_row
 from streamforest.jit import as_int, inline, kernel
@@ -33,20 +34,34 @@ class Reasons(NamedTuple):
         """X is C-ordered."""
         scales, distances = model.scales, model.distances
         order, mean = distances.order, distances.mean
-        Z = standardise(scales.table, X)[0].take(order, axis=1) - mean
+        Z, surprises = standardise(scales.table, X)
+        Z = Z.take(order, axis=1) - mean
         ranges = scales.standard_range.take(order, axis=1) - mean
         places, expected = np.full((len(X), MOST_REASONS), NO_FIELD), np.full((len(X), MOST_REASONS), np.nan)
-        _choose(X, Z, scales.table, order, ranges, distances.neighbours.T.copy(), distances.precision, places, expected)
+        _choose(
+            X,
+            Z,
+            surprises,
+            scales.table,
+            order,
+            ranges,
+            distances.neighbours_by_field,
+            distances.precision,
+            places,
+            expected,
+        )
         fields = np.append(order.astype(np.intp), NO_FIELD)[places]
-        typical = scales.typical[fields] + np.nan_to_num(expected + mean[places]) * scales.scale[fields]
-        return cls(fields, np.take_along_axis(X, fields, axis=1), typical)
+        typical = (
+            scales.typical[fields] + np.where(np.isnan(expected), 0, expected + mean[places]) * scales.scale[fields]
+        )
+        return cls(fields, X[np.arange(len(X))[:, None], fields], typical)
 
     def describe(self, names: Sequence[str]) -> list[list[dict[str, Any]]]:
         """For JSON, a missing value is None, and an infinite one the largest number."""
         given = self.fields != NO_FIELD
-        numbers = np.clip([self.values[given], self.typical[given]], -_LARGEST, _LARGEST)
-        nullable = numbers.astype(object)
-        nullable[np.isnan(numbers)] = None
+        nullable = numbers = np.array([self.values[given], self.typical[given]])
+        if not np.isfinite(numbers).all():
+            nullable = np.where(np.isnan(numbers), np.array(None), numbers.clip(-_LARGEST, _LARGEST))
         columns = zip(self.fields[given].tolist(), *nullable.tolist(), strict=True)
         reasons = [{"field": names[field], "value": value, "typical": typical} for field, value, typical in columns]
         ends = given.sum(axis=1).cumsum().tolist()
@@ -57,6 +72,7 @@ class Reasons(NamedTuple):
 def _choose(
     X: Floats,
     Z: Singles,
+    surprises: Floats,
     scales: Floats,
     order: NDArray[np.uint32],
     ranges: Floats,
@@ -77,11 +93,12 @@ def _choose(
         own[field] = precision[field, field % width]
     for row in range(len(Z)):
         known, chosen, is_stale, nearest = Z[row], fields[row], True, 0
-        for field in range(n_fields):
+        has_event = surprises[row] > 0
+        for field in range(n_fields if has_event else 0):
             events[field] = judge_event(scales, order[field], X[row, order[field]])
         for place in range(MOST_REASONS):
-            rarest = np.argmax(events)
-            if events[rarest] > 0:
+            rarest = np.argmax(events) if has_event else 0
+            if has_event and events[rarest] > 0:
                 chosen[place], events[rarest] = rarest, -math.inf
                 continue
             if is_stale:
@@ -107,18 +124,28 @@ def _choose(
 
 
 @inline
+def _add_square(others: Lanes, value: float, total: Lanes) -> Lanes:
+    gap = multiply_add(others, fill(-1), fill(value))
+    return multiply_add(gap, gap, total)
+
+
+@inline
 def _compare(z: Singles, neighbours: Singles, precision: Singles, residuals: Singles, squares: Singles) -> int:
     """Fills `residuals`, and gives the nearest of `neighbours`, which is (n_fields, n_neighbours)."""
     residuals[:] = 0
-    squares[:] = 0
     for first in range(0, len(z), precision.shape[1]):
         group = residuals[first : first + precision.shape[1]]
         for field in range(first, first + len(group)):
-            value, weights, others = z[field], precision[field], neighbours[field]
+            value, weights = z[field], precision[field]
             for other in range(len(group)):
                 group[other] += weights[other] * value
-            for index in range(len(squares)):
-                squares[index] += (value - others[index]) ** 2
+    for part in range(0, len(squares) // N_LANES, 2):
+        first_total = second_total = fill(0)
+        for field in range(len(z)):
+            first_total = _add_square(load(neighbours[field], part), z[field], first_total)
+            second_total = _add_square(load(neighbours[field], part + 1), z[field], second_total)
+        store(squares, part, first_total)
+        store(squares, part + 1, second_total)
     # Squares are in the order of their bits. With the index in place of the last few, the search needs no branch.
     bits, least = squares.view(np.uint32), np.uint32(0xFFFF_FFFF)
     for index in range(len(squares)):

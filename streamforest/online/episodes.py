@@ -18,7 +18,7 @@ from streamforest.trees.tables import Floats
 
 GOES_ON, BRIEF, INCIDENT, NEW_NORMAL = range(4)
 SUSTAINED_ROWS = 12  # Striking rows, from which an episode is not brief.
-LONGEST_SECONDS, LONGEST_SHARE, LEAST_RELEARNT_ROWS = 86_400.0, 1 / 6, 256
+LONGEST_SHARE, LEAST_RELEARNT_ROWS = 1 / 6, 256
 _LEVEL_ROWS = 20
 _NORMAL_LEVEL = 1 / math.log(10)
 
@@ -48,9 +48,14 @@ class Verdicts(NamedTuple):
     verdicts: NDArray[np.int8]  # GOES_ON, unless its episode ends with it.
     changes: NDArray[np.int8]  # Whether it opens or closes an incident.
 
-    def of_kind(self, verdict: int) -> Floats:
-        """The episodes that ended so."""
-        return self.episodes.compress(self.verdicts == verdict)
+    def look_up(self, episodes: Floats) -> NDArray[np.int8]:
+        """The verdict that each of these episodes has had in this step."""
+        ends = self.verdicts.nonzero()[0]
+        ends = ends[self.episodes[ends].argsort()]
+        if not len(ends):
+            return np.full(len(episodes), GOES_ON, np.int8)
+        found = ends.take(self.episodes[ends].searchsorted(episodes), mode="clip")
+        return np.where(self.episodes[found] == episodes, self.verdicts[found], GOES_ON)
 
 
 def follow_episodes(states: NDArray[Any], persistence: Floats, rows: Scored, rules: Rules) -> Verdicts:

@@ -15,6 +15,7 @@ from streamforest.online.clock import Clocks
 from streamforest.online.entities import Entities, Slots
 from streamforest.online.rhythm import follow_rhythm
 from streamforest.online.seasons import DAY, WEEK, find_bins, make_profile
+from streamforest.records.batch import find_runs
 from streamforest.records.decode import Columns
 from streamforest.records.layout import Layout
 from streamforest.trees.tables import Floats
@@ -50,6 +51,7 @@ class Features:
         profile = make_profile(self._period, n_numbers)
         self.shared = Shared(np.zeros((n_numbers, PLAIN_MOMENTS)), np.zeros(n_numbers), profile, np.zeros(1))
         self._has_warned = False
+        self._unscaled = np.broadcast_to([[[0.0]], [[1.0]]], (2, 2**31, len(layout.names)))
 
     def compute(
         self,
@@ -104,7 +106,7 @@ class Features:
         values: Floats,
     ) -> Expected:
         if not len(self.baselined):
-            levels, scales = (np.broadcast_to(number, values.shape) for number in (0.0, 1.0))
+            levels, scales = self._unscaled[:, : len(values)]
             return Expected(values, levels, scales, np.ones(len(slots), bool))
         expected = Expected(values.copy(), np.zeros_like(values), np.ones_like(values), np.empty(len(slots), bool))
         bins = find_bins(times, self._job.zone) if self._period else np.empty(0, np.int64)
@@ -113,8 +115,8 @@ class Features:
         return expected
 
     def _find_partitions(self, partitions: NDArray[np.int32]) -> Slots:
-        starts = np.flatnonzero(np.diff(partitions, prepend=-1))
-        return self.entities.find(partitions[starts].tolist()).repeat(np.diff(starts, append=len(partitions)))
+        runs = np.array(find_runs(partitions))
+        return self.entities.find(partitions[runs[:-1]].tolist()).repeat(runs[1:] - runs[:-1])
 
     def _object_to_wandering(self) -> None:
         """One stray producer must not stop a job, but a topic that is keyed by something else does."""

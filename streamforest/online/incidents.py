@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from streamforest.job import Job
 from streamforest.online.entities import Slots
-from streamforest.online.episodes import LONGEST_SECONDS, NEW_NORMAL, Verdicts
+from streamforest.online.episodes import NEW_NORMAL, Verdicts
 from streamforest.online.evidence import NOTABLE, OPENS
 from streamforest.online.features import Features, Step
 from streamforest.online.rhythm import find_silent
+from streamforest.records.encode import RecordIds
 from streamforest.trees.tables import Floats
 
 Kind = Literal["anomaly", "silent"]
@@ -84,7 +85,7 @@ class Incidents:
         events, self.events = self.events, []
         return events
 
-    def follow(self, step: Step, ids: list[str], scores: Floats, verdicts: Verdicts, explain: Explain) -> None:
+    def follow(self, step: Step, ids: RecordIds, scores: Floats, verdicts: Verdicts, explain: Explain) -> None:
         ends_silence = ~np.isnan(step.silences[:, 0]) & self._watches_silence
         opening = np.flatnonzero(verdicts.changes == OPENS)
         reasons = dict(zip(opening.tolist(), explain(opening), strict=True)) if len(opening) else {}
@@ -115,7 +116,7 @@ class Incidents:
         for slot in np.flatnonzero(~np.isnan(since)).tolist():
             self._close(slot, "anomaly", float(since[slot]), "silent")
             self._open(slot, "silent", float(states[slot]["seen_at"]), float(since[slot]))
-        span, nows = self._job.window.relearn_after or LONGEST_SECONDS, (clocks["now"] + clocks["idle"]).tolist()
+        span, nows = self._job.window.relearn_seconds, (clocks["now"] + clocks["idle"]).tolist()
         for (slot, kind), incident in list(self.open.items()):
             end = span + (incident.opened if kind == "silent" else float(states[slot]["seen_at"]))
             if nows[incident.partition] >= end:
@@ -135,10 +136,15 @@ class Incidents:
     def _update(self, step: Step, scores: Floats, explain: Explain, opened_at: dict[int, int]) -> None:
         """Bring open incidents up to their entities' latest high scores."""
         rows = np.flatnonzero((self._entities.states["patience"][step.slots] > 0) & (scores >= NOTABLE))
+        slots, places = np.unique(step.slots[rows], return_inverse=True)
+        is_since = rows >= np.array([opened_at.get(slot, 0) for slot in slots.tolist()])[places]
+        peaks, lasts = np.zeros(len(slots)), np.full(len(slots), -1)
+        np.maximum.at(peaks, places[is_since], scores[rows[is_since]])
+        np.maximum.at(lasts, places[is_since], rows[is_since])
         latest: dict[int, int] = {}
-        for row, slot, score in zip(rows.tolist(), step.slots[rows].tolist(), scores[rows].tolist(), strict=True):
-            if row >= opened_at.get(slot, 0) and (incident := self.open.get((slot, "anomaly"))):
-                incident.score, latest[slot] = max(incident.score or 0, score), row
+        for slot, peak, row in zip(slots.tolist(), peaks.tolist(), lasts.tolist(), strict=True):
+            if row >= 0 and (incident := self.open.get((slot, "anomaly"))):
+                incident.score, latest[slot] = max(incident.score or 0, peak), row
         explained = explain(np.array(list(latest.values()), np.intp)) if latest else []
         for (slot, row), reasons in zip(latest.items(), explained, strict=True):
             incident = self.open[slot, "anomaly"]

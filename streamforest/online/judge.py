@@ -88,6 +88,8 @@ class Judge:
     def _excuse(self, model: Generation, step: Step, rows: NDArray[np.intp]) -> tuple[Floats, NDArray[np.bool_]]:
         """The rows as the detector takes them, without their harmless values; and which those are."""
         X = encode_rarity(model.categories, step.features[rows])
+        if not self._has_excuses:
+            return X, np.zeros(X.shape, np.bool_)
         with np.errstate(over="ignore", invalid="ignore"):
             moves = np.nan_to_num((X - model.detector.scales.typical) * step.scales[rows], nan=np.nan)
         is_harmless = (self._least < moves) & (moves < self._most) | (moves == 0) & (self._least < self._most)

@@ -1,6 +1,7 @@
 """What a job remembers of its stream: the window, and the quarantine where episodes await their verdict."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamforest.online.episodes import BRIEF, GOES_ON, NEW_NORMAL, Verdicts
 from streamforest.online.window import Sample, Window
@@ -16,33 +17,33 @@ class Memory:
         self.window = Window(capacity, n_fields)
         self.quarantine = Window(capacity, n_fields + 1)  # The last column is the episode.
         self.surprises = 0  # Flagged rows that have entered the window since the last snapshot.
-        self._recent = np.empty((_RECENT_ROWS, n_fields))
-        self._n_recent = 0
+        self._recent = np.empty((0, n_fields))
 
     def add(self, rows: Sample, scores: Floats, verdicts: Verdicts) -> None:
-        has_ended = verdicts.verdicts != GOES_ON
-        is_free = verdicts.episodes == 0
-        if has_ended.any():
-            is_free |= np.isin(verdicts.episodes, verdicts.of_kind(BRIEF))
+        is_free, is_flagged = verdicts.episodes == 0, scores >= FLAGGED
+        waiting = (~is_free).nonzero()[0]
+        is_free[waiting] = verdicts.look_up(verdicts.episodes[waiting]) == BRIEF
         is_entering = rows.priorities < self.window.cutoff
-        self.window.add(rows.take(np.flatnonzero(is_free & is_entering)))
-        self.surprises += int(np.count_nonzero(is_free & is_entering & (scores >= FLAGGED)))
-        self._remember(rows.values[np.flatnonzero(is_free & ~(scores >= FLAGGED))[-_RECENT_ROWS:]])
+        entering = (is_free & is_entering).nonzero()[0]
+        self.window.add(rows.take(entering))
+        self.surprises += int(np.count_nonzero(is_flagged[entering]))
+        self._remember(rows.values, (is_free & ~is_flagged).nonzero()[0][-_RECENT_ROWS:])
 
-        if len(held := np.flatnonzero(~is_free & (is_entering | verdicts.is_sustained))):
+        if len(held := (~is_free & (is_entering | verdicts.is_sustained)).nonzero()[0]):
             self.quarantine.add(rows.take(held).with_column(verdicts.episodes[held]))
-        if has_ended.any():
-            self._settle(verdicts, verdicts.episodes[has_ended])
+        if self.quarantine.size and np.count_nonzero(verdicts.verdicts):
+            self._settle(verdicts)
 
     def snapshot(self) -> tuple[Sample, Floats]:
         """The window, and the latest rows that looked normal."""
         self.surprises = 0
-        return self.window.snapshot(), self._recent[: self._n_recent].copy()
+        return self.window.snapshot(), self._recent
 
-    def _settle(self, verdicts: Verdicts, ended: Floats) -> None:
-        settled, episodes = self.quarantine.remove(np.isin(self.quarantine.rows.values[:, -1], ended)).split_column()
-        self.window.add(settled.take(np.isin(episodes, verdicts.of_kind(BRIEF))))
-        promoted = settled.take(np.isin(episodes, verdicts.of_kind(NEW_NORMAL)))
+    def _settle(self, verdicts: Verdicts) -> None:
+        found = verdicts.look_up(self.quarantine.rows.values[:, -1])
+        settled, found = self.quarantine.remove(found != GOES_ON).split_column()[0], found[found != GOES_ON]
+        self.window.add(settled.take(found == BRIEF))
+        promoted = settled.take(found == NEW_NORMAL)
         if promoted.size and self._promotes:
             # After a long history few of these rows would enter by their own weight, and they would stay unusual.
             last = np.sort(promoted.priorities)[: self.window.capacity // 4][-1]
@@ -50,6 +51,6 @@ class Memory:
             self.window.add(promoted._replace(priorities=promoted.priorities - boost))
             self.surprises += promoted.size
 
-    def _remember(self, values: Floats) -> None:
-        self._recent[(self._n_recent + np.arange(len(values))) % _RECENT_ROWS] = values
-        self._n_recent += len(values)
+    def _remember(self, values: Floats, rows: NDArray[np.intp]) -> None:
+        latest, room = values.take(rows, axis=0), _RECENT_ROWS - len(rows)
+        self._recent = np.concatenate([self._recent[-room:], latest]) if room else latest

@@ -5,7 +5,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import repeat
+from itertools import chain, repeat
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from streamforest.errors import InputError
 from streamforest.job import Format, Job
-from streamforest.online.episodes import LONGEST_SECONDS, LONGEST_SHARE, NEW_NORMAL, Rules, Scored, follow_episodes
+from streamforest.online.episodes import LONGEST_SHARE, NEW_NORMAL, Rules, Scored, follow_episodes
 from streamforest.online.evidence import find_bar, make_persistence
 from streamforest.online.features import Features, Step
 from streamforest.online.incidents import Event, Explain, Incidents
@@ -26,7 +26,7 @@ from streamforest.online.teacher import Teacher
 from streamforest.online.window import Sample
 from streamforest.records.batch import NULL, Batch, DeadLetter, Results
 from streamforest.records.decode import Columns, Decoder
-from streamforest.records.encode import encode_results, make_results, record_ids
+from streamforest.records.encode import RecordIds, encode_results, make_results
 from streamforest.records.inputs import as_batch
 from streamforest.trees.tables import Floats
 
@@ -59,11 +59,11 @@ class Judged(NamedTuple):
     """One step, as a watcher sees it."""
 
     step: Step
-    ids: list[str]
+    ids: RecordIds
     scored: Scored
     changes: NDArray[np.int8]
     labels: list[Any] | None
-    keys: list[Any]
+    keys: list[Any] | None
     explain: Explain
 
 
@@ -137,7 +137,6 @@ class Processor:
         self.incidents.wall, self._model_seconds = now, 0.0
         rows, times, entities = columns.rows, self._find_times(batch, columns), self.features.entities
         partitions, offsets = batch.partitions[rows], batch.offsets[rows]
-        ids = record_ids(batch.topic, partitions, offsets)
         scores, results, done = np.full(len(rows), np.nan), [], 0
         self._refresh(batch)
         while done < len(rows):
@@ -148,16 +147,18 @@ class Processor:
             step = self.features.compute(
                 names, partitions[part], offsets[part], times[part], columns.numbers[part], now
             )
-            scores[part], members = self._take_step(step, ids[part], labels, keys)
+            ids = RecordIds(batch.topic, step.partitions, step.offsets)
+            scores[part], members = self._take_step(step, ids, labels, keys)
             if self.result_format:
-                results += make_results({"id": ids[part], **({"entity": names} if names else {}), **members})
+                results.append(make_results({"id": ids, **({"entity": names} if names else {}), **members}))
             self._refresh(batch)
         if batch.idle and now is not None:
             for partition in batch.idle:
                 self.features.clocks.note_idle(partition, now, self.job.incidents.max_delay)
             self.incidents.search_silence()
 
-        encoded = Results(partitions, batch.keys.take(rows), encode_results(results, self.result_format or "json"))
+        values = encode_results(chain.from_iterable(results), self.result_format or "json")
+        encoded = Results(partitions, batch.keys.take(rows), values)
         tombstones, events = len(batch) - len(rows) - len(columns.dead_letters), self.incidents.take_events()
         return Outcome(
             encoded, columns.dead_letters + bad_labels, events, rows, scores, tombstones, self._model_seconds
@@ -180,7 +181,7 @@ class Processor:
             self.features.entities.states["intervals"][slots] = self.features.entities.states["is_silent"][slots] = 0
 
     def _take_step(
-        self, step: Step, ids: list[str], labels: list[Any] | None, keys: list[Any] | None
+        self, step: Step, ids: RecordIds, labels: list[Any] | None, keys: list[Any] | None
     ) -> tuple[Floats, Members]:
         """Score, follow episodes and incidents, and then learn."""
         model, started, members = self.learner.generation, perf_counter(), _WARMING_UP
@@ -202,7 +203,7 @@ class Processor:
         explain: Explain = partial(self._judge.explain, model, step) if model else lambda _: []
         self.incidents.follow(step, ids, scores, verdicts, explain)
         for watch in self.watchers:
-            watch(Judged(step, ids, scored, verdicts.changes, labels, keys or ids, explain))
+            watch(Judged(step, ids, scored, verdicts.changes, labels, keys, explain))
         if not self.learns:
             return scores, members
         for row in np.flatnonzero(verdicts.verdicts == NEW_NORMAL).tolist():
@@ -210,15 +211,15 @@ class Processor:
             log.warning("the shift at %s has lasted so long that it is now learnt as the new normal", ids[row])
         self.learner.learn(sample, unexcused, verdicts)
         if self.teacher:
-            self.teacher.observe(sample, step.times, keys or ids, labels, unexcused, guesses)
+            self.teacher.observe(sample, step.times, keys or list(ids), labels, unexcused, guesses)
         return scores, members
 
     def make_rules(self, sensitivity: float) -> Rules:
-        model, span, bar = self.learner.generation, self.job.window.relearn_after, math.inf
+        model, window, bar = self.learner.generation, self.job.window, math.inf
         if model and model.n_rows >= min(LEAST_PAGING_ROWS, self.job.window.size):
             bar = find_bar(model.population * DAY / self.job.window.half_life, sensitivity)
         least_history = 0 if self.job.entity else FIRST_MODEL_ROWS
-        return Rules(least_history, float(span or LONGEST_SECONDS), math.inf if span else LONGEST_SHARE, bar)
+        return Rules(least_history, window.relearn_seconds, math.inf if window.relearn_after else LONGEST_SHARE, bar)
 
     def _needs_keys(self, batch: Batch) -> bool:
         """A stray record without a key is a dead letter, but a topic of them is refused."""

@@ -49,7 +49,9 @@ class Sample(NamedTuple):
     def merge(cls, samples: Sequence["Sample"], size: int) -> "Sample":
         """The `size` rows of lowest priority, each record once, in the order of their hashes."""
         joined = cls.join(samples)
-        rows = np.unique(joined.hashes, return_index=True)[1]
+        rows = joined.hashes.argsort()
+        if (np.diff(joined.hashes[rows]) == 0).any():  # Rare, and finding each one's first takes a slower sort.
+            rows = np.unique(joined.hashes, return_index=True)[1]
         if len(rows) > size:
             rows = rows[np.sort(np.argpartition(joined.priorities[rows], size)[:size])]
         return joined.take(rows)
@@ -58,8 +60,9 @@ class Sample(NamedTuple):
     def size(self) -> int:
         return len(self.hashes)
 
-    def take(self, rows: NDArray[Any] | slice) -> "Sample":
-        return Sample(self.values[rows], self.hashes[rows], self.priorities[rows], self.partitions[rows])
+    def take(self, rows: NDArray[Any]) -> "Sample":
+        places = rows.nonzero()[0] if rows.dtype == np.bool_ else rows
+        return Sample._make([array.take(places, axis=0) for array in self])  # Thrice as fast as indexing.
 
     def of_partition(self, partition: int) -> "Sample":
         return self.take(self.partitions == partition)

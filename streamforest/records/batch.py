@@ -43,6 +43,11 @@ class Spans(NamedTuple):
         return None if length == NULL else self.data[start : start + length]
 
 
+def find_runs(partitions: NDArray[np.int32]) -> list[int]:
+    """Where each run of one partition starts, and where the last one ends."""
+    return [0, *((partitions[1:] != partitions[:-1]).nonzero()[0] + 1).tolist(), len(partitions)]
+
+
 class Table(Protocol):
     """Records that are already columns."""
 

@@ -1,8 +1,8 @@
 """Turning columns of scores into one encoded result for each record."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise, starmap
 from typing import Any
 
 import msgspec
@@ -10,32 +10,44 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.job import Format
-from streamforest.records.batch import Spans
+from streamforest.records.batch import Spans, find_runs
 
 _JSON, _MSGPACK = msgspec.json.Encoder(), msgspec.msgpack.Encoder()
 
 
-def record_ids(topic: str, partitions: NDArray[np.int32], offsets: NDArray[np.int64]) -> list[str]:
-    """topic/partition/offset for each record."""
-    ids: list[str] = []
-    for start, end in pairwise([*np.flatnonzero(np.diff(partitions, prepend=-1)).tolist(), len(offsets)]):
-        prefix = f"{topic}/{partitions[start]}/"
-        ids += [f"{prefix}{offset}" for offset in offsets[start:end].tolist()]
-    return ids
+class RecordIds:
+    """topic/partition/offset for each record, spelt only when asked for."""
+
+    def __init__(self, topic: str, partitions: NDArray[np.int32], offsets: NDArray[np.int64]) -> None:
+        self._topic, self._partitions, self._offsets = topic, partitions, offsets
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def __getitem__(self, row: int) -> str:
+        return f"{self._topic}/{self._partitions[row]}/{self._offsets[row]}"
+
+    def __iter__(self) -> Iterator[str]:
+        return chain.from_iterable(starmap(self._spell_run, pairwise(find_runs(self._partitions))))
+
+    def _spell_run(self, start: int, end: int) -> list[str]:
+        """msgspec writes integers twice as fast as Python does."""
+        prefix, digits = f"{self._topic}/{self._partitions[start]}/", _JSON.encode(self._offsets[start:end].tolist())
+        return (prefix + digits[1:-1].decode().replace(",", f"\n{prefix}")).split("\n")
 
 
-def make_results(columns: Mapping[str, Iterable[Any]]) -> list[Any]:
+def make_results(columns: Mapping[str, Iterable[Any]]) -> Iterator[Any]:
     """One struct a row. It ends with the shortest column, and a member that is `msgspec.UNSET` is left out."""
-    return list(map(_result_type(tuple(columns)), *columns.values()))
+    return map(_result_type(tuple(columns)), *columns.values())
 
 
-def encode_results(results: list[Any], format: Format) -> Spans:
-    if format == "msgpack" or not results:
+def encode_results(results: Iterable[Any], format: Format) -> Spans:
+    if format == "msgpack":
         return Spans.of(list(map(_MSGPACK.encode, results)))
     data = _JSON.encode_lines(results)  # JSON escapes every newline within a value.
-    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-    lengths = np.diff(ends, prepend=-1) - 1
-    return Spans(data, ends - lengths, lengths)
+    ends = (np.frombuffer(data, np.uint8) == ord("\n")).nonzero()[0]
+    starts = np.append(0, ends + 1)[:-1]
+    return Spans(data, starts, ends - starts)
 
 
 @cache

@@ -12,7 +12,7 @@ def rows(offsets, half_life=np.inf, partition=0):
 def test_the_window_holds_the_rows_of_lowest_priority(step):
     everything, window = rows(np.arange(20_000), 3_000), Window(500, 1)
     for start in range(0, 20_000, step):
-        window.add(everything.take(slice(start, start + step)))
+        window.add(everything.take(np.arange(everything.size)[start : start + step]))
     assert sorted(window.snapshot().values[:, 0]) == sorted(np.argsort(everything.priorities)[:500])
 
 

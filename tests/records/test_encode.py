@@ -4,13 +4,13 @@ import msgpack
 import numpy as np
 import pytest
 
-from streamforest.records.encode import encode_results, make_results, record_ids
+from streamforest.records.encode import RecordIds, encode_results, make_results
 from tests.streams import items
 
 
 def test_ids_follow_changes_of_partition():
-    ids = record_ids("a.b", np.array([0, 0, 7, 0], np.int32), np.array([4, 9, 2**40, 10]))
-    assert ids == ["a.b/0/4", "a.b/0/9", f"a.b/7/{2**40}", "a.b/0/10"]
+    ids = RecordIds("a.b", np.array([0, 0, 7, 0], np.int32), np.array([4, 9, 2**40, 10]))
+    assert list(ids) == [ids[row] for row in range(4)] == ["a.b/0/4", "a.b/0/9", f"a.b/7/{2**40}", "a.b/0/10"]
 
 
 @pytest.mark.parametrize(("format", "load"), [("json", json.loads), ("msgpack", msgpack.unpackb)])

@@ -16,13 +16,14 @@ from streamforest.errors import InputError
 from streamforest.records.batch import Batch
 from streamforest.runtime.kafka.failures import broker_error, trying_to
 from streamforest.runtime.kafka.offsets import PASSING_ERRORS, Offsets, Progress
-from streamforest.runtime.kafka.reader import PIECE_BYTES, PIECE_RECORDS, Piece, join_pieces
+from streamforest.runtime.kafka.reader import PIECE_BYTES, Piece, join_pieces
 from streamforest.runtime.kafka.seams import BulkReceiver
 from streamforest.runtime.kafka.topics import Topic
 
 IDLE_SECONDS = 0.1
 _HURRIED_SECONDS = 0.01
 _PATIENCE_MS = 5_000
+_AMPLE_RECORDS = 8_192
 # The client throws away a join that finishes between two polls, so polls are long while the group rebalances.
 _JOIN_SECONDS = 1.0
 # The client answers a rebalance only when polled, so it is polled this often even while a backlog needs no fetch.
@@ -180,10 +181,10 @@ class KafkaSource(ConsumerRebalanceListener):  # type: ignore[misc]
             self._receiver.prefetch()
 
     def _take_pieces(self) -> list[Piece]:
-        """Pieces until their sum is half the size of a whole one. Damage is kept for when those before it are out."""
+        """Pieces until they are worth a batch's fixed costs. Damage is kept for when those before it are out."""
         pieces: list[Piece] = []
         size = records = 0
-        while self._backlog and not self._damage and size < PIECE_BYTES // 2 and records < PIECE_RECORDS:
+        while self._backlog and not self._damage and size < 2 * PIECE_BYTES and records < _AMPLE_RECORDS:
             try:
                 piece = next(self._backlog[0][1])
             except StopIteration:

@@ -51,9 +51,9 @@ def make_models(name, n_rows, n_columns, n_jobs, has_missing):
 
 
 def best_seconds(call):
-    """By the wall clock, so that threads count. Quick calls are repeated."""
+    """By the wall clock, so that threads count. Quick calls are repeated, and all but the slowest run thrice."""
     times = []
-    while len(times) < 200 and sum(times) < 0.15:
+    while len(times) < 200 and sum(times) < (2 if len(times) < 3 else 0.15):
         started = time.perf_counter()
         call()
         times.append(time.perf_counter() - started)

@@ -14,16 +14,16 @@ from tests.kafka_support import create_topic, produce, start_kafka
 from tests.registry import framed, serve_registry
 
 CASES = {
-    "JSON, 16 fields, 4 partitions": {"count": 2_000_000},
+    "JSON, 16 fields, 4 partitions": {"count": 6_000_000},
     "MessagePack": {"format": "msgpack"},
-    "Avro": {"format": "avro", "count": 200_000},
+    "Avro": {"format": "avro", "count": 500_000},
     **{codec: {"producer": {"compression.type": codec}} for codec in ("gzip", "snappy", "lz4", "zstd")},
-    "one record a batch": {"producer": {"batch.num.messages": 1, "linger.ms": 0}, "count": 100_000},
+    "one record a batch": {"producer": {"batch.num.messages": 1, "linger.ms": 0}, "count": 500_000},
     "1 partition": {"partitions": 1},
     "64 partitions": {"partitions": 64},
     "5 fields": {"n_fields": 5},
-    "200 fields": {"n_fields": 200, "count": 100_000},
-    "5 of 200 fields": {"n_fields": 200, "n_wanted": 5, "count": 100_000},
+    "200 fields": {"n_fields": 200, "count": 400_000},
+    "5 of 200 fields": {"n_fields": 200, "n_wanted": 5, "count": 400_000},
     "1% bad records": {"bad_share": 0.01},
     "half flagged": {"shift": 1e4},
 }
@@ -51,7 +51,7 @@ def make_records(count, format, n_fields, bad_share, shift):
 def race(
     broker,
     registry,
-    count=500_000,
+    count=1_500_000,
     format="json",
     n_fields=16,
     n_wanted=None,
@@ -71,7 +71,7 @@ def race(
         "window": {"relearn_after": "1d"},
     }
     ours = run_service(broker, topic, count, **job).steady_rate
-    return topic, ours, run_peer("tuned", broker, topic, min(count, 400_000), format, n_wanted or n_fields)
+    return topic, ours, run_peer("tuned", broker, topic, min(count, 600_000), format, n_wanted or n_fields)
 
 
 def compare(targets):

@@ -8,14 +8,15 @@ import click
 from streamforest.cli.sources import Reporter, open_input
 from streamforest.errors import InputError
 from streamforest.job import Job
-from streamforest.online.learner import FIRST_MODEL_ROWS
+from streamforest.online.learner import FIRST_MODEL_ROWS, Rebuilder
 from streamforest.online.processor import Processor
 from streamforest.runtime.model_files import load_processor, save_processor
 from streamforest.runtime.replay import read_records, replay_batches, schedule_labels
 
 
 def fit_model(job: Job, path: str, output: Path, labels: Path | None) -> None:
-    processor, reporter = Processor(job), Reporter(job.threshold)
+    # Models before the last only keep incidents out of the window, so they need not be as fresh.
+    processor, reporter = Processor(job, Rebuilder(least_change=0.5)), Reporter(job.threshold)
     if labels:
         with labels.open("rb") as file:
             schedule_labels(processor, file)

@@ -44,6 +44,9 @@ def build_checked(job: Job, material: Material, recent: Floats) -> Generation:
 class Rebuilder:
     """Builds at once on the caller's thread, which makes a run repeatable. The service has one with a thread."""
 
+    def __init__(self, least_change: float = 0.0) -> None:
+        self.least_change = least_change  # The share of a full window that must be new, unless surprises enter it.
+
     def is_rested(self) -> bool:
         return True
 
@@ -118,13 +121,15 @@ class Learner:
             return self.window.fresh >= FIRST_MODEL_ROWS
         if self.window.size < 0.9 * min(self.generation.n_rows, self.window.capacity):
             return False  # The model in use has seen more.
-        if self.window.size == self.window.capacity == self._rebuild_rows and not self._rebuilder.is_rested():
+        is_full = self.window.size == self.window.capacity == self._rebuild_rows
+        if is_full and not self._rebuilder.is_rested():
             return False
         changed = self.window.fresh / self.window.size
         if self._teacher:
             changed = max(changed, self._teacher.labelled.changed_share())
         overdue = time is not None and abs(time - self._started_at) >= self._job.window.rebuild_every
-        return self.memory.surprises >= _DUE_SURPRISES or changed >= (_PERIODIC_SHARE if overdue else _DUE_SHARE)
+        due_share = max(_PERIODIC_SHARE if overdue else _DUE_SHARE, is_full * self._rebuilder.least_change)
+        return self.memory.surprises >= _DUE_SURPRISES or changed >= due_share
 
     def _gather(self, time: float) -> tuple[Material, Floats]:
         """What the next generation is built from, and the recent rows that it is checked on."""

@@ -29,12 +29,15 @@ def load_processor(path: Path) -> Processor:
     job = Job.from_dict(
         {"name": "model", "fields": list(stored.feature_names_in_), "threshold": getattr(stored, "threshold", 3)}
     )
-    return restore_processor(StoredModel(job, load_generation(path, job)))
+    return restore_processor(StoredModel(job, _as_generation(stored, path, job)))
 
 
 def load_generation(path: Path, job: Job) -> Generation:
     """A model for the job: one that a job like it made, or an `AnomalyForest` that was fitted on its fields."""
-    stored = _read(path)
+    return _as_generation(_read(path), path, job)
+
+
+def _as_generation(stored: Any, path: Path, job: Job) -> Generation:
     if isinstance(stored, StoredModel) and stored.generation:
         if state.fingerprint(stored.job) != state.fingerprint(job):
             raise ModelError(f"{path} was fitted with other fields, time, entity, seasons or labels than the job's")

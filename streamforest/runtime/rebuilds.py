@@ -13,6 +13,7 @@ _LEAST_REST = 1.0  # Seconds. Each model is published to all replicas.
 
 class RebuildThread(Rebuilder):
     def __init__(self, record_duration: Callable[[float], None]) -> None:
+        super().__init__()
         self._record_duration = record_duration
         self._executor = ThreadPoolExecutor(1, "rebuild")
         self._rested_at = 0.0

@@ -65,8 +65,9 @@ class Draws:
 def draw_samples(states: NDArray[np.uint64], draws: Draws) -> tuple[Rows, NDArray[np.int64]]:
     """The distinct items of each tree's sample, end to end, and where each sample starts: (n_trees + 1,)."""
     if draws.chances is None and not draws.replace:
-        rows = np.empty((len(states), min(draws.n_draws, draws.n_items)), np.uint32)
-        _draw_distinct(states, draws.n_items, np.zeros(draws.n_items // 8 + 1, np.uint8), rows)
+        rows = np.tile(np.arange(min(draws.n_draws, draws.n_items), dtype=np.uint32), (len(states), 1))
+        if draws.n_draws < draws.n_items:
+            _draw_distinct(states, draws.n_items, np.zeros(draws.n_items // 8 + 1, np.uint8), rows)
         return rows.ravel(), np.arange(len(states) + 1) * rows.shape[1]
     samples = [np.flatnonzero(count_draws(state, draws)) for state in states[:, None]]
     return np.concatenate(samples).astype(np.uint32), np.cumsum([0, *map(len, samples)])
@@ -114,7 +115,7 @@ def _draw_distinct(states: NDArray[np.uint64], n_rows: int, taken_bits: NDArray[
         state = states[tree : tree + 1]
         for index in range(sample_size):
             last = n_rows - sample_size + index
-            row = draw_below(state, last + 1) if sample_size < n_rows else last
+            row = draw_below(state, last + 1)
             if taken_bits[row >> 3] & (1 << (row & 7)):
                 row = last
             taken_bits[row >> 3] |= 1 << (row & 7)

@@ -3,6 +3,7 @@ from concurrent.futures import Future
 import numpy as np
 import pytest
 
+from streamforest import Processor
 from streamforest.online.generation import Generation
 from streamforest.online.learner import Rebuilder
 from tests.streams import Stream, as_records, make_job, normal_rows
@@ -127,3 +128,13 @@ def test_the_head_never_sees_a_label_before_predicting_it():
 def test_no_labels_give_no_head_and_only_negatives_no_chance(label, members):
     last = Stream(make_job(labels={"field": "y"})).results(as_records(normal_rows(400), y=[label] * 400))[-1]
     assert {key: last[key] for key in ("prediction", "probability") if key in last} == members
+
+
+def test_a_thrifty_rebuilder_builds_less_often_and_keeps_the_same_window():
+    job = make_job(window={"size": 1_024, "half_life": "1000s"})
+    processors = Processor(job), Processor(job, Rebuilder(least_change=0.5))
+    for processor in processors:
+        processor.process(as_records(normal_rows(20_000)))
+    usual, thrifty = (processor.learner for processor in processors)
+    assert thrifty.swaps < 0.6 * usual.swaps
+    assert np.isin(thrifty.window.rows.hashes, usual.window.rows.hashes).mean() > 0.9

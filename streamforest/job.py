@@ -241,6 +241,8 @@ class Job(_Section, frozen=True):
         own = self.dead_letter_topic, self.incident_topic, self.state_topic, self.model_topic
         if len({self.input.topic, self.output_topic, *own}) < 2 + len(own):
             raise JobError(f"the input and the output need a topic each, apart from the job's own: {', '.join(own)}")
+        if self.labels and self.labels.topic and self.labels.topic in (self.input.topic, self.output_topic, *own):
+            raise JobError("`labels.topic` must not be the input, the output or one of the job's own topics")
 
     def _check_fields(self) -> None:
         if not 1 <= sum(settings.size or 1 for settings in self.field_settings.values()) <= MAX_FIELDS:
@@ -248,6 +250,10 @@ class Job(_Section, frozen=True):
         for name, settings in self.field_settings.items():
             if (settings.type == "vector") != (settings.size is not None):
                 raise JobError(f"field {name!r}: a vector needs a `size`, and no other type takes one")
+            if element := next(
+                (each for i in range(settings.size or 0) if (each := f"{name}[{i}]") in self.fields), None
+            ):
+                raise JobError(f"the job names {element!r} more than once")
             if settings.type == "category" and settings != Field("category"):
                 raise JobError(f"field {name!r}: a category has no `direction` or `min_change`")
         if self.labels and self.labels.field in self.fields:
@@ -287,7 +293,7 @@ def _explain(message: str) -> str:
 def _known_keys(section: type[_Section], prefix: str = "") -> Iterator[tuple[str, str]]:
     """Each dotted key, with its choices if it has any."""
     for setting in msgspec.structs.fields(section):
-        options = (setting.type, *get_args(setting.type))
+        options = (setting.type, *(each for option in get_args(setting.type) for each in get_args(option) or [option]))
         yield prefix + setting.name, ", ".join(option for option in options if isinstance(option, str))
         for option in options:
             if isinstance(option, type) and issubclass(option, _Section):

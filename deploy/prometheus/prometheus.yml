@@ -4,6 +4,11 @@ global:
 
 rule_files: [alerts.yml]
 
+alerting:
+  alertmanagers:
+    - static_configs:
+        - targets: ["127.0.0.1:9093"]
+
 scrape_configs:
   - job_name: streamforest # StreamforestDown looks for this name.
     static_configs:

@@ -42,6 +42,7 @@ class Calibration:
         if not (
             self.raw.shape == self.scores.shape == (self.raw.size,)
             and self.raw.size > 0
+            and numbers.dtype == np.float64
             and np.isfinite(numbers).all()
             and (np.diff(self.raw) > 0).all()
             and (np.diff([0, *self.scores, self.tail_start]) >= 0).all()

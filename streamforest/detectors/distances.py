@@ -50,6 +50,8 @@ class Distances:
         is_grouped = 0 < width < n_fields and width % WIDTH_STEP == 0
         if not (width == n_fields or is_grouped) or (np.sort(self.order) != np.arange(n_fields)).any():
             raise ModelError("a detector's groups must hold each field once")
+        if min(self.residual_limits.min(), own_precisions(self.precision).min()) <= 0:
+            raise ModelError("a detector's limits and precisions must be positive")
 
     @classmethod
     def fit(cls, Z: Singles, seed: int) -> Self:

@@ -73,8 +73,8 @@ class JointModel:
     def __post_init__(self) -> None:
         if not len(self.scales.scale) == len(self.distances.mean) == self.depth.forest.n_features:
             raise ModelError("a detector's parts have different numbers of fields")
-        if self.blend is not None and not np.isfinite(self.blend).all():
-            raise ModelError("a detector's weights must be finite")
+        if self.blend is not None and not (np.abs(self.blend).max() < 1e30 and min(self.blend[:3]) > 0):
+            raise ModelError("a detector's weights must be finite and positive")
 
     @classmethod
     def fit(cls, X: Floats, seed: int, n_trees: int = 100, sample_size: int = 256, *, plain: bool = False) -> Self:

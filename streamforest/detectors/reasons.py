@@ -36,7 +36,7 @@ class Reasons(NamedTuple):
         order, mean = distances.order, distances.mean
         Z, surprises = standardise(scales.table, X)
         Z = Z.take(order, axis=1) - mean
-        ranges = scales.standard_range.take(order, axis=1) - mean
+        ranges = scales.standard_range.astype(np.float32).take(order, axis=1) - mean  # Rounded as Z is.
         places, expected = np.full((len(X), MOST_REASONS), NO_FIELD), np.full((len(X), MOST_REASONS), np.nan)
         _choose(
             X,
@@ -75,7 +75,7 @@ def _choose(
     surprises: Floats,
     scales: Floats,
     order: NDArray[np.uint32],
-    ranges: Floats,
+    ranges: Singles,
     neighbours: Singles,
     precision: Singles,
     fields: NDArray[np.intp],

@@ -48,6 +48,7 @@ class Scales:
             len({values.shape for values in vars(self).values()}) > 1
             or self.scale.ndim != 1
             or not self.scale.min() > 0
+            or not np.max([self.surprise_if_missing, self.surprise_if_moved]) < np.inf
         ):
             raise ModelError("each field needs a range, a positive scale and the rarity of its events")
 
@@ -98,9 +99,10 @@ def _describe(values: Floats, n_rows: int) -> tuple[float, ...]:
     for index in range(cut):
         n_moves += int(values[index] != typical) + int(values[-1 - index] != typical)
     size, first, last = abs(typical) or 1.0, 0, len(values) - 1
-    for _ in range((n_moves + 1) // 2):  # Inwards from the largest move to the middle one.
+    for count in range(n_moves // 2 + (n_moves > 0)):  # Inwards from the largest move to their median.
         is_down = typical - values[first] > values[last] - typical
-        size, first, last = abs(values[first if is_down else last] - typical), first + is_down, last - (not is_down)
+        move, first, last = abs(values[first if is_down else last] - typical), first + is_down, last - (not is_down)
+        size = (size + move) / 2 if 2 * count == n_moves else move
     return typical, low, high, size, if_missing, _surprise(n_moves, n_rows)
 
 
@@ -129,7 +131,7 @@ def judge_event(table: Floats, field: int, value: float) -> float:
     typical, if_moved = table[_TYPICAL, field], table[_IF_MOVED, field]
     if math.isnan(value):
         return -math.inf if np.float64(value).view(np.uint64) == _UNKNOWN_BITS else float(table[_IF_MISSING, field])
-    if if_moved == -math.inf or value == typical:
+    if if_moved == -math.inf or min(max(value, -_LARGEST), _LARGEST) == typical:
         return -math.inf
     move = 0.0 if math.isnan(typical) else min(abs(value - typical) / table[_SCALE, field], _FARTHEST)
     return float(if_moved + 2 * math.log((1 + move) / 2))

@@ -23,7 +23,7 @@ _FITTING_ROUNDS = 4
 
 
 def group_fields(Z: Singles) -> tuple[NDArray[np.uint32], int]:
-    """An order of the fields in which each follows the one that it is most tied to, and the width of its groups."""
+    """An order of the fields in which the next is the most tied to any before it, and the width of its groups."""
     n_fields = Z.shape[1]
     order = np.arange(n_fields, dtype=np.uint32)
     if n_fields <= _WIDEST:
@@ -32,13 +32,13 @@ def group_fields(Z: Singles) -> tuple[NDArray[np.uint32], int]:
     rows = np.nan_to_num(Z[:_ORDERING_ROWS])
     rows -= rows.mean(axis=0)
     rows /= np.linalg.norm(rows, axis=0) + 1e-9
-    ties, taken = rows.T @ rows, np.zeros(n_fields, np.float32)
+    ties, (pull, taken) = rows.T @ rows, np.zeros((2, n_fields), np.float32)
     np.fill_diagonal(np.abs(ties, out=ties), 0)
     strongest = ties.max(axis=0)
     for place in range(1, n_fields):
-        taken[order[place - 1]] = np.inf
+        pull, taken[order[place - 1]] = np.maximum(pull, ties[order[place - 1]]), np.inf
         # A group's last place goes to a field that leaves no closer partner behind.
-        order[place] = (ties[order[place - 1]] - (taken if (place + 1) % width else taken + strongest)).argmax()
+        order[place] = (pull - (taken if (place + 1) % width else taken + strongest - pull)).argmax()
     return order, width
 
 

@@ -1,24 +1,18 @@
 """Records that are already columns: from CSV, Parquet and frames."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from datetime import tzinfo
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamforest.errors import InputError
+from streamforest.records.numbers import NumberReader, is_text
 from streamforest.trees.tables import Floats
-
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-_WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "infinity": np.inf, "-inf": -np.inf, "-infinity": -np.inf}
-_WORDS |= dict.fromkeys(["", "na", "n/a", "#n/a", "nan", "null", "none"], np.nan)
-_GROUPED = r"^[+-]?[1-9]\d{0,2}([%s ' ]\d{3})+(%s\d*)?$"
-_AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
 def plain_name(name: str) -> str:
@@ -28,73 +22,30 @@ def plain_name(name: str) -> str:
 
 def find_columns(header: Sequence[str], paths: Iterable[str]) -> dict[str, int]:
     """The place of each path that is there."""
-    places: dict[str, int] = {}
+    spellings = defaultdict(list)
+    for index, name in enumerate(header):
+        spellings[plain_name(name)].append(index)
+    owners: dict[int, str] = {}
     for path in paths:
-        found = [index for index, name in enumerate(header) if name == path]
-        found = found or [index for index, name in enumerate(header) if plain_name(name) == plain_name(path)]
+        alike = spellings[plain_name(path)]
+        found = [index for index in alike if header[index] == path] or alike
         if len(found) > 1:
             raise InputError(f"more than one column is called {path!r}")
-        places |= dict.fromkeys([path] * len(found), sum(found))
-    return places
+        if found and (owner := owners.setdefault(found[0], path)) != path:
+            raise InputError(f"the column {header[found[0]]!r} cannot be both {owner!r} and {path!r}")
+    return {path: index for index, path in owners.items()}
 
 
 def choose_columns(names: Iterable[Any], paths: Sequence[str]) -> list[str]:
     """Those that are a path, or the start of one."""
-    wanted = list(map(plain_name, paths))
-    return [name for name in names if any(path.startswith(plain_name(str(name))) for path in wanted)]
+    starts = {path[:end] for path in map(plain_name, paths) for end in range(len(path) + 1)}
+    return [name for name in names if plain_name(str(name)) in starts]
 
 
 def flatten(table: pa.Table) -> pa.Table:
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
     return table
-
-
-class NumberReader:
-    """Reads a file's numbers. Its first that can be read only one way decides between decimal points and commas."""
-
-    def __init__(self, *, expects_commas: bool = False) -> None:
-        self._mark: str | None = None
-        self._expects_commas, self._has_assumed_points = expects_commas, False
-
-    def read(self, columns: Sequence[pa.Array]) -> list[tuple[Floats, list[int]]]:
-        """Each column's numbers, and the places of its values that are none."""
-        if self._mark is None:
-            self._decide([pc.utf8_trim_whitespace(column) for column in columns if _is_text(column)])
-        return list(map(self._read, columns))
-
-    def _decide(self, columns: list[pa.Array]) -> None:
-        cells = pa.chunked_array([column.cast(pa.string()) for column in columns], pa.string())
-        is_ambiguous = pc.match_substring_regex(cells, _AMBIGUOUS)
-        clear, ambiguous = cells.filter(pc.invert(is_ambiguous)), cells.filter(is_ambiguous)
-        points, commas = _count_votes(clear, ".", ","), _count_votes(clear, ",", ".")
-        if any(points + commas):
-            self._mark = "," if commas > points else "."
-        elif pc.any(pc.match_substring(ambiguous, ",")).as_py():
-            if not self._expects_commas:
-                raise InputError("in numbers such as 1,234 the comma may mark decimals or thousands: save them without")
-            self._mark = ","
-        if self._mark == "," and self._has_assumed_points:
-            raise InputError("numbers such as 1.234 come before decimal commas: save them without marks for thousands")
-        self._has_assumed_points |= len(ambiguous) > 0
-
-    def _read(self, column: pa.Array) -> tuple[Floats, list[int]]:
-        if self._mark != "," or not _is_text(column):
-            with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-                return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), []
-        if not _is_text(column):
-            return np.full(len(column), np.nan), np.flatnonzero(column.is_valid()).tolist()
-        mark, other = (",", ".") if self._mark == "," else (".", ",")
-        texts = pc.replace_substring(pc.utf8_trim_whitespace(column), "\N{MINUS SIGN}", "-")
-        is_grouped = pc.match_substring_regex(texts, _GROUPED % (other, re.escape(mark)))
-        plain = pc.if_else(is_grouped, pc.replace_substring_regex(texts, rf"[{other} ' ]", ""), texts)
-        plain = pc.replace_substring(pc.replace_substring(plain, other, "?"), mark, ".")
-        is_number = pc.match_substring_regex(plain, _NUMBER)
-        numbers = pc.if_else(is_number, plain, None).cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
-        rest = np.flatnonzero(pc.invert(is_number.fill_null(True)))
-        words = [_WORDS.get(word) for word in pc.utf8_lower(texts.take(rest)).to_pylist()]
-        numbers[rest] = words
-        return numbers, [int(row) for row, word in zip(rest, words, strict=True) if word is None]
 
 
 class ArrowTable:
@@ -139,9 +90,11 @@ class ArrowTable:
             if is_any:
                 return list(column.to_pylist())
             raise InputError(f"the column {path!r} holds lists, where single values are expected")
+        if isinstance(column.type, pa.BaseExtensionType):  # Such as UUIDs.
+            return [None if value is None else str(value) for value in column.to_pylist()]
         if pa.types.is_decimal(column.type):
             column = column.cast(pa.float64())
-        coded = pc.dictionary_encode(pc.utf8_trim_whitespace(column) if _is_text(column) else column, "encode")
+        coded = pc.dictionary_encode(pc.utf8_trim_whitespace(column) if is_text(column) else column, "encode")
         return list(map(coded.dictionary.to_pylist().__getitem__, coded.indices.to_numpy().tolist()))
 
     def _find(self, paths: Sequence[str]) -> list[pa.Array]:
@@ -157,17 +110,6 @@ class ArrowTable:
             ]
         except pa.ArrowInvalid:
             raise InputError("the text is not UTF-8: save the file as that") from None
-
-
-def _count_votes(cells: pa.ChunkedArray, mark: str, other: str) -> tuple[int, ...]:
-    """For `mark` as the decimal one: numbers that have it, and then those that only group thousands with the other."""
-    decimal = rf"^[+-]?(\d*|\d{{1,3}}([{other}' ]\d{{3}})+)[{mark}]\d+$"
-    grouped = rf"^[+-]?\d{{1,3}}([{other}]\d{{3}}){{2,}}$"
-    return tuple(pc.sum(pc.match_substring_regex(cells, pattern)).as_py() or 0 for pattern in (decimal, grouped))
-
-
-def _is_text(column: pa.Array) -> bool:
-    return column.type in (pa.string(), pa.large_string())
 
 
 def _read_vector(value: Any) -> list[float | None] | None:

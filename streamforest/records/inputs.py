@@ -1,5 +1,6 @@
 """Batches from what a program holds: dicts, bytes or a frame."""
 
+import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -25,8 +26,12 @@ def as_batch(records: Iterable[Any], topic: str, first_offset: int, paths: Seque
     if all(isinstance(item, bytes | str) for item in items):
         values = Spans.of([item.encode() if isinstance(item, str) else item for item in items])
         return Batch.of_file(topic, first_offset, np.arange(len(items)), values)
-    values = Spans.of(list(map(_ENCODER.encode, msgspec.to_builtins(items, enc_hook=_as_builtin))))
-    return Batch.of_file(topic, first_offset, np.arange(len(items)), values, format="msgpack")
+    items = msgspec.to_builtins(items, enc_hook=_as_builtin)
+    try:
+        values, format = Spans.of(list(map(_ENCODER.encode, items))), "msgpack"
+    except (OverflowError, UnicodeError):  # MessagePack holds no integer over 64 bits, nor half a surrogate pair.
+        values, format = Spans.of([json.dumps(item).encode() for item in items]), "json"
+    return Batch.of_file(topic, first_offset, np.arange(len(items)), values, format=format)
 
 
 def _without_mixed_columns(frame: Any) -> Any:
@@ -35,6 +40,8 @@ def _without_mixed_columns(frame: Any) -> Any:
         return frame
     from pandas.api.types import infer_dtype
 
+    if not any(frame.index.names):
+        frame = frame.reset_index(drop=True)
     is_mixed = {
         name: infer_dtype(column).startswith("mixed") and column.map(np.isscalar).any()
         for name, column in frame.items()
@@ -44,4 +51,6 @@ def _without_mixed_columns(frame: Any) -> Any:
 
 def _as_builtin(value: Any) -> Any:
     """NumPy's numbers and arrays. Anything else matters only if the job names it, and then fails as a text."""
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas's missing values.
+        return None
     return value.tolist() if hasattr(value, "tolist") else str(value)

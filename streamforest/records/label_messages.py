@@ -36,7 +36,7 @@ class LabelDecoder:
         self._decoder = Decoder(
             Job(
                 job.name,
-                ["record"],
+                [f"not {settings.on} or {settings.field}"],  # A job needs a field, and this one is never read.
                 input=input,
                 time=time,
                 day_first=job.day_first,

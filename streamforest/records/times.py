@@ -14,7 +14,10 @@ from streamforest.trees.tables import Floats
 
 _LATEST_SECONDS = 1e11  # The year 5138. A larger number is in a smaller unit.
 _DAY_AND_MONTH = re.compile(r"\s*(\d\d?)([/.-])(\d\d?)\2\d\d")
-_LONGEST_TEXT = 64
+_EPOCH = re.compile(r"\s*\d+(\.\d*)?([eE]\+?\d+)?\s*")
+# dateutil takes GMT+2 for two hours behind, as POSIX does. JavaScript also adds the zone's name in brackets.
+_ZONE_BEFORE_OFFSET = re.compile(r"(GMT|UTC)(?=[+-]\d)| \([^()]*\)$", re.IGNORECASE)
+_LONGEST_TEXT = 96
 _DAY_NUMBERS = {
     (36_500, 55_000): "a spreadsheet's day numbers",
     (2e7, 2.05e7): "dates written as 20260102",
@@ -42,7 +45,7 @@ class TimeReader:
 
     def _read_usual(self, value: Any) -> float | None:
         try:
-            if isinstance(value, str) and not value.replace(".", "", 1).isdigit():
+            if isinstance(value, str) and not _EPOCH.fullmatch(value):
                 return self._as_seconds(datetime.fromisoformat(value))
             return math.nan if isinstance(value, bool) else float(value)
         except (TypeError, ValueError, OverflowError):
@@ -63,8 +66,7 @@ class TimeReader:
         if date and (day_first is None or int(date[3 if day_first else 1]) > 12):
             return math.nan
         try:
-            if text.strip().replace(".", "", 1).isdigit():
-                return float(text)
+            text = _ZONE_BEFORE_OFFSET.sub("", text)
             with warnings.catch_warnings(action="error"):  # Of a zone's name that it does not know.
                 # Whatever the text leaves out comes from the default, so two defaults show whether it is a whole date.
                 first, second = (parser.parse(text, default=datetime(n, n, n), dayfirst=day_first) for n in (4, 8))

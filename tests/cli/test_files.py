@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from streamforest.errors import InputError
-from streamforest.records.arrow import NumberReader
+from streamforest.records.numbers import NumberReader
 from streamforest.runtime.files import tables
 from tests.streams import normal_rows
 
@@ -33,6 +33,7 @@ FORMS = {
     "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
     "thousands": FRAME.to_csv(index=False, float_format="{:,.2f}".format),
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "a header of two lines": FRAME.assign(**{"a\nnote": 1}).to_csv(index=False),
     "quoted": FRAME.to_csv(index=False, quoting=1),
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n  \n", 5) + "\n\n",
     "title": "Exported by: ops, March\nHosts,,,\n\n" + CLEAN,

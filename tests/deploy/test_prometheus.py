@@ -34,6 +34,7 @@ def prometheus(folder, target):
     """With the shipped files, sped up. Gives a function that calls its API."""
     for name in ("prometheus.yml", "alerts.yml"):
         text = (DEPLOY / "prometheus" / name).read_text().replace("127.0.0.1:9464", target)
+        text = text.replace('["127.0.0.1:9093"]', "[]")
         (folder / name).write_text(text.replace("15s", "500ms").replace("keep_firing_for: 1m", "keep_firing_for: 1s"))
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"

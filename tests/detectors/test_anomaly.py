@@ -117,3 +117,16 @@ def test_degenerate_tables_flag_none_of_their_own_rows(X):
 def test_too_many_columns_are_refused_at_once():
     with pytest.raises(ValueError, match="at most 8,192"):
         AnomalyForest().fit(csr_array((100_000, 50_000)))
+
+
+def test_a_field_that_is_always_infinite_hides_no_other():
+    X = normal_rows(4_000, 3)
+    X[:, 0] = np.inf
+    assert AnomalyForest(random_state=0).fit(X).predict([[np.inf, 0, 0], [np.inf, 1e3, 0]]).tolist() == [1, -1]
+
+
+def test_among_many_fields_a_total_is_still_held_against_its_parts():
+    first, second, noise = np.random.default_rng(0).standard_normal((3, 8_300, 100))
+    X = np.hstack([first, second, first + second + 0.07 * noise])
+    probes = X[8_000:] - 2 * np.diag(np.sign(X[8_000:].diagonal()))
+    assert np.mean(AnomalyForest(random_state=0).fit(X[:8_000]).predict(probes) == -1) > 0.95

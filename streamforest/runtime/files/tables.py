@@ -15,8 +15,9 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from streamforest.errors import InputError
-from streamforest.records.arrow import ArrowTable, NumberReader, choose_columns, plain_name
+from streamforest.records.arrow import ArrowTable, choose_columns, plain_name
 from streamforest.records.batch import Batch
+from streamforest.records.numbers import NumberReader
 
 _DELIMITERS = ";\t,|"  # Of two that fit, the first wins: commas may be decimal.
 _SEARCHED_ROWS = 30
@@ -25,14 +26,14 @@ _BLOCK_BYTES, _BLOCK_VALUES = 2 << 20, 1 << 18
 
 class _Header(NamedTuple):
     fit: tuple[int, ...]
-    row: int
+    n_lines: int  # To its end.
     delimiter: str
     names: list[str]
 
 
 def read_csv(head: bytes, file: IO[bytes], topic: str, paths: Sequence[str]) -> Iterator[Batch]:
     header, misfits = _find_header(head.decode("utf-8-sig", "replace"), paths), {}
-    numbers, line, n_records = NumberReader(expects_commas=header.delimiter == ";"), header.row + 2, 0
+    numbers, line, n_records = NumberReader(expects_commas=header.delimiter == ";"), header.n_lines + 1, 0
 
     def set_aside(row: Any) -> str:
         is_empty = not row.text.strip(f'{header.delimiter}" \t')
@@ -68,7 +69,7 @@ def read_csv(head: bytes, file: IO[bytes], topic: str, paths: Sequence[str]) -> 
         reader = pyarrow.csv.open_csv(
             file,
             pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=_BLOCK_BYTES, skip_rows=header.row + 1, column_names=names
+                use_threads=False, block_size=_BLOCK_BYTES, skip_rows=header.n_lines, column_names=names
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=header.delimiter,
@@ -117,11 +118,12 @@ def _find_header(text: str, paths: Sequence[str]) -> _Header:
     wanted, candidates = set(map(plain_name, paths)), []
     for delimiter in _DELIMITERS:
         try:
-            rows = list(islice(csv.reader(StringIO(text, newline=""), delimiter=delimiter), 2 * _SEARCHED_ROWS))
+            reader = csv.reader(StringIO(text, newline=""), delimiter=delimiter)
+            rows = [(row, reader.line_num) for row in islice(reader, 2 * _SEARCHED_ROWS)]
         except csv.Error:
             continue
-        for index, row in enumerate(rows[:_SEARCHED_ROWS]):
-            names, later = [name.strip() for name in row], [len(each) for each in rows[index + 1 :] if any(each)]
+        for index, (row, n_lines) in enumerate(rows[:_SEARCHED_ROWS]):
+            names, later = [name.strip() for name in row], [len(each) for each, _ in rows[index + 1 :] if any(each)]
             is_full = 2 * later.count(len(row)) >= len(later) and 2 * sum(map(bool, names)) > len(row)
             is_worded = any(name[:1].isalpha() for name in names)
             fit = (
@@ -130,7 +132,7 @@ def _find_header(text: str, paths: Sequence[str]) -> _Header:
                 is_full,
                 -index,
             )
-            candidates.append(_Header(fit, index, delimiter, names))
+            candidates.append(_Header(fit, n_lines, delimiter, names))
     best = max(candidates, key=lambda header: header.fit, default=None)
     if best is None or (wanted and not best.fit[0]):
         raise InputError(

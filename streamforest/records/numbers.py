@@ -1,0 +1,76 @@
+"""Reading columns of numbers as spreadsheets write them, in any country."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamforest.errors import InputError
+from streamforest.trees.tables import Floats
+
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "infinity": np.inf, "-inf": -np.inf, "-infinity": -np.inf}
+_WORDS |= dict.fromkeys(["", "na", "n/a", "#n/a", "nan", "null", "none"], np.nan)
+_GROUPED = r"^[+-]?[1-9]\d{0,2}([%s ' ]\d{3})+(%s\d*)?$"
+_AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+
+
+class NumberReader:
+    """Reads a file's numbers. Its first that can be read only one way decides between decimal points and commas."""
+
+    def __init__(self, *, expects_commas: bool = False) -> None:
+        self._mark: str | None = None
+        self._expects_commas, self._has_assumed_points = expects_commas, False
+
+    def read(self, columns: Sequence[pa.Array]) -> list[tuple[Floats, list[int]]]:
+        """Each column's numbers, and the places of its values that are none."""
+        if self._mark is None:
+            self._decide([pc.utf8_trim_whitespace(column) for column in columns if is_text(column)])
+        return list(map(self._read, columns))
+
+    def _decide(self, columns: list[pa.Array]) -> None:
+        cells = pa.chunked_array([column.cast(pa.string()) for column in columns], pa.string())
+        is_ambiguous = pc.match_substring_regex(cells, _AMBIGUOUS)
+        clear, ambiguous = cells.filter(pc.invert(is_ambiguous)), cells.filter(is_ambiguous)
+        points, commas = _count_votes(clear, ".", ","), _count_votes(clear, ",", ".")
+        if any(points + commas):
+            self._mark = "," if commas > points else "."
+        elif pc.any(pc.match_substring(ambiguous, ",")).as_py():
+            if not self._expects_commas:
+                raise InputError("in numbers such as 1,234 the comma may mark decimals or thousands: save them without")
+            self._mark = ","
+        if self._mark == "," and self._has_assumed_points:
+            raise InputError("numbers such as 1.234 come before decimal commas: save them without marks for thousands")
+        self._has_assumed_points |= len(ambiguous) > 0
+
+    def _read(self, column: pa.Array) -> tuple[Floats, list[int]]:
+        if self._mark != "," or not is_text(column):
+            with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+                return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), []
+        if not is_text(column):
+            return np.full(len(column), np.nan), np.flatnonzero(column.is_valid()).tolist()
+        mark, other = (",", ".") if self._mark == "," else (".", ",")
+        texts = pc.replace_substring(pc.utf8_trim_whitespace(column), "\N{MINUS SIGN}", "-")
+        is_grouped = pc.match_substring_regex(texts, _GROUPED % (other, re.escape(mark)))
+        plain = pc.if_else(is_grouped, pc.replace_substring_regex(texts, rf"[{other} ' ]", ""), texts)
+        plain = pc.replace_substring(pc.replace_substring(plain, other, "?"), mark, ".")
+        is_number = pc.match_substring_regex(plain, _NUMBER)
+        numbers = pc.if_else(is_number, plain, None).cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+        rest = np.flatnonzero(pc.invert(is_number.fill_null(True)))
+        words = [_WORDS.get(word) for word in pc.utf8_lower(texts.take(rest)).to_pylist()]
+        numbers[rest] = words
+        return numbers, [int(row) for row, word in zip(rest, words, strict=True) if word is None]
+
+
+def _count_votes(cells: pa.ChunkedArray, mark: str, other: str) -> tuple[int, ...]:
+    """For `mark` as the decimal one: numbers that have it, and then those that only group thousands with the other."""
+    decimal = rf"^[+-]?(\d*|\d{{1,3}}([{other}' ]\d{{3}})+)[{mark}]\d+$"
+    grouped = rf"^[+-]?\d{{1,3}}([{other}]\d{{3}}){{2,}}$"
+    return tuple(pc.sum(pc.match_substring_regex(cells, pattern)).as_py() or 0 for pattern in (decimal, grouped))
+
+
+def is_text(column: pa.Array) -> bool:
+    return column.type in (pa.string(), pa.large_string())

@@ -155,7 +155,7 @@ class Job(_Section, frozen=True):
         try:
             return msgspec.convert(given, cls, dec_hook=lambda _, value: Duration.parse(value))
         except msgspec.ValidationError as error:
-            raise JobError(_explain(str(error))) from None
+            raise JobError(_name_field(_explain(str(error)), given.get("fields"))) from None
 
     @classmethod
     def from_file(cls, path: str | PathLike[str]) -> Self:
@@ -167,6 +167,7 @@ class Job(_Section, frozen=True):
         except MarkedYAMLError as error:
             # The parser's full message quotes the file, which may hold a password.
             problem = str(error.problem).partition(" with value ")[0]
+            problem = "indent with spaces, not tabs" if "character '\\t'" in problem else problem
             problem = problem if "duplicate key" in problem else re.sub(r"'[^']{2,}'", "this", problem)
             raise JobError(f"{path}, line {error.problem_mark.line + 1}: not valid YAML: {problem}") from None
         except JobError as error:
@@ -288,6 +289,16 @@ def _explain(message: str) -> str:
     if problem.startswith("Invalid enum value"):
         problem = f"{problem.removeprefix('Invalid enum value ')} is not one of {dict(_known_keys(Job)).get(section)}"
     return f"`{section}`: {problem.replace('object', 'mapping').replace('array', 'list')}" if section else problem
+
+
+def _name_field(message: str, fields: Any) -> str:
+    """msgspec does not say which key of a mapping is at fault."""
+    for name, settings in fields.items() if isinstance(fields, Mapping) else ():
+        try:
+            msgspec.convert(settings, Field | None)
+        except msgspec.ValidationError:
+            return message.replace("fields[...]", f"fields.{name}")
+    return message
 
 
 def _known_keys(section: type[_Section], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -6,11 +6,8 @@ constructors, which check them, so no index reaches a kernel unchecked.
 
 import hashlib
 import math
-import os
-import secrets
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from types import UnionType
 from typing import Any, NamedTuple, get_type_hints
 
@@ -127,20 +124,3 @@ def _check_header(data: bytes) -> memoryview:
     if version < 1 or len(body) > length or hashlib.sha256(body).digest() != digest:
         raise ModelError("it has been altered or damaged: its checksum does not match")
     return body
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    path = path.resolve()
-    partial_path = path.with_name(f".{path.name[:64]}.{secrets.token_hex(4)}")
-    try:
-        with partial_path.open("xb") as file:
-            if path.exists():
-                partial_path.chmod(path.stat().st_mode)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial_path.replace(path)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, str(path)) from None
-    finally:
-        partial_path.unlink(missing_ok=True)

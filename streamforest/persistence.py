@@ -18,7 +18,8 @@ from streamforest.heads.foreign import ForeignEnsemble
 from streamforest.heads.rare_events import RareEventClassifier
 from streamforest.online.models import JOB_KINDS, StoredModel, restore_processor, store_processor
 from streamforest.online.processor import Processor
-from streamforest.packing import Kind, pack, unpack, write_atomically
+from streamforest.packing import Kind, pack, unpack
+from streamforest.writing import write_atomically
 
 _ESTIMATORS = (
     AnomalyForest,

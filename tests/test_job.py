@@ -50,6 +50,8 @@ def test_durations(tmp_path, text, seconds):
         (SMALLEST + "labels: {field: y, topic: hosts.dead}", "`labels.topic` must not be"),
         (SMALLEST + "labels: {field: y, estimator: x}", "is not one of bagging, random_forest"),
         ("name: a\nfields: {v: {type: vector, size: 2}, 'v[1]': }", "more than once"),
+        ("name: a\nfields: {x: , y: {type: countr}}", "`fields.y.type`: 'countr' is not one of number"),
+        ("name: a\nfields:\n\t- x", "not tabs"),
         (SMALLEST + "labels: {field: cpu}", "the head would read it"),
         (SMALLEST + "window: {half_life: soon}", "`window.half_life`: Expected a positive duration"),
         (SMALLEST + "threshold: .nan", "`threshold`"),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import click
 
-from streamforest.cli.phrases import phrase, phrase_incident, phrase_time
+from streamforest.cli.phrases import QUALITY_NAMES, phrase, phrase_incident, phrase_time
 from streamforest.cli.review import Review
 from streamforest.cli.sources import make_progress, open_input
 from streamforest.cli.traces import Traces
@@ -17,6 +17,7 @@ from streamforest.online.learner import FIRST_MODEL_ROWS
 from streamforest.online.processor import Processor
 from streamforest.records.batch import Batch
 from streamforest.runtime.replay import read_records, replay_batches, schedule_labels
+from streamforest.writing import replacing
 
 _INCIDENTS_SHOWN = 50
 
@@ -43,7 +44,7 @@ def show_backtest(job: Job, options: Options) -> None:
         else:
             batches = read_records(job, stack.enter_context(open_input(options.file, "Replaying")))
         results, page = (
-            stack.enter_context(path.open("wb")) if path else None for path in (options.output, options.report)
+            stack.enter_context(replacing(path)) if path else None for path in (options.output, options.report)
         )
         review, traces = Review(processor), Traces(processor) if page else None
         replay_batches(processor, batches, results, review.observe)
@@ -85,6 +86,10 @@ def _summarise(review: Review, is_timed: bool) -> Iterator[str]:
         hits, missed = review.outcomes[True, True], review.outcomes[False, True]
         precision, recall = hits / max(review.anomalies, 1), hits / (hits + missed)
         yield f"labels       flags have precision {precision:.1%} and recall {recall:.1%}"
+    if teacher := review.processor.teacher:
+        head = learner.generation and learner.generation.head
+        state = f"{QUALITY_NAMES[head.task]} {head.quality:.3g}, out of bag" if head else "none yet"
+        yield f"head         {state}; {teacher.labelled.size:,} labelled records in its window"
     n_incidents = review.count_pages(job.incidents.sensitivity)
     yield f"incidents    {n_incidents:,}"
     for event in list(review.incidents.values())[:_INCIDENTS_SHOWN]:

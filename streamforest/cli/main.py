@@ -226,6 +226,7 @@ def list_(job: Path) -> None:
 @click.option("--output", "-o", type=_NEW_FILE, required=True)
 def pull(job: Path, model: str | None, output: Path) -> None:
     """Write the MODEL with this id, or the current one, to a file."""
+    _protect([job], output)
     from streamforest.cli.models import pull_model
 
     pull_model(_read_job(job), model, output)

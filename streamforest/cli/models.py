@@ -10,11 +10,11 @@ import click
 from streamforest.errors import BrokerError, ModelError
 from streamforest.job import Job
 from streamforest.online.generation import Generation
-from streamforest.packing import write_atomically
 from streamforest.runtime.catalogue import Catalogue, Entry
 from streamforest.runtime.kafka.connection import connect
 from streamforest.runtime.kafka.sink import KafkaReceipt
 from streamforest.runtime.model_files import load_generation
+from streamforest.writing import write_atomically
 
 _PATIENCE_SECONDS = 30
 
@@ -22,13 +22,15 @@ _PATIENCE_SECONDS = 30
 def list_models(job: Job) -> None:
     with _open(job) as catalogue:
         click.echo(f"{'model':14}{'published (UTC)':21}{'rows':>9}")
-        for entry in reversed({entry.id: entry for entry in catalogue.entries}.values()):
+        first_times = {entry.id: entry.time for entry in sorted(catalogue.entries, key=lambda entry: -entry.time)}
+        latest = reversed({entry.id: entry for entry in catalogue.entries}.values())
+        for entry in sorted(latest, key=lambda entry: -first_times[entry.id]):
             notes = {
                 "current": entry == catalogue.current,
                 "pinned": entry.kind == "pin",
                 "other fields": entry.fingerprint != catalogue.fingerprint,
             }
-            published = f"{datetime.fromtimestamp(entry.time, UTC):%Y-%m-%d %H:%M:%S}"
+            published = f"{datetime.fromtimestamp(first_times[entry.id], UTC):%Y-%m-%d %H:%M:%S}"
             click.echo(f"{entry.id:14}{published:21}{entry.n_rows:9,}  {', '.join(filter(notes.get, notes))}".rstrip())
 
 

@@ -16,7 +16,8 @@ from streamforest.runtime.replay import read_records, replay_batches, schedule_l
 
 def fit_model(job: Job, path: str, output: Path, labels: Path | None) -> None:
     # Models before the last only keep incidents out of the window, so they need not be as fresh.
-    processor, reporter = Processor(job, Rebuilder(least_change=0.5)), Reporter(job.threshold)
+    processor = Processor(job, Rebuilder(least_change=0.5))
+    reporter = Reporter(processor)
     if labels:
         with labels.open("rb") as file:
             schedule_labels(processor, file)
@@ -33,7 +34,7 @@ def fit_model(job: Job, path: str, output: Path, labels: Path | None) -> None:
 def score_file(model: Path, path: str) -> None:
     processor = load_processor(model)
     processor.learns = processor.wants_incidents = False
-    reporter = Reporter(processor.job.threshold)
+    reporter = Reporter(processor)
     with open_input(path, "Scoring") as file:
         replay_batches(processor, read_records(processor.job, file), sys.stdout.buffer, reporter.observe)
     sys.stdout.flush()

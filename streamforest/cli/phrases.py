@@ -7,6 +7,8 @@ from typing import Any
 from streamforest.job import Job
 from streamforest.online.incidents import Event
 
+QUALITY_NAMES = {"rare": "ROC-AUC", "classes": "Accuracy", "regression": "R²"}
+
 
 def phrase(reasons: Iterable[Mapping[str, Any]], job: Job) -> str:
     """

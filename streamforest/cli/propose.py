@@ -14,6 +14,7 @@ from streamforest.records.times import TimeReader
 
 _YEARS = 9.4e8, 4.2e9  # 2000 to 2100.
 _MOST_CATEGORIES = 200
+_NUMBER_WITH_UNIT = re.compile(r"-?([$€£¥] ?-?[\d.,]+|[\d.,]+ ?[%$€£¥])")
 _HINTS = {
     "time": "time|timestamp|ts|date|datetime|at|t",
     "entity": "host|hostname|node|server|instance|machine|device|sensor|pod|container|entity"
@@ -94,7 +95,9 @@ def _is_time(column: Column, reader: TimeReader) -> bool:
     try:
         seconds = reader.read(present, must_decide=is_text)
     except InputError:
-        reader.day_first = True  # The job that is printed asks the user to check this.
+        # Days that are taken for months spread the records out. The job that is printed asks the user to check this.
+        by_day, by_month = (TimeReader(UTC, each).read(present) for each in (True, False))
+        reader.day_first = not np.nanstd(by_month) < np.nanstd(by_day)
         seconds = reader.read(present)
     seconds = seconds[(seconds > _YEARS[0]) & (seconds < _YEARS[1])]
     if len(seconds) < 0.95 * len(present):
@@ -160,6 +163,8 @@ def _classify(column: Column, entity: Column | None) -> tuple[str | None, str]:
         return "", f"{min(numbers):g} to {max(numbers):g}"
     if not column.holds(str, int, float):
         return None, "of mixed types"
+    if np.mean([bool(_NUMBER_WITH_UNIT.fullmatch(str(value))) for value in present]) > 0.95:
+        return None, "numbers with a unit, such as % or $: save them as plain numbers"
     if distinct <= min(_MOST_CATEGORIES, max(len(present) / 5, 2)):
         return "{type: category}", f"{distinct} values"
     return None, "free text" if np.mean([" " in str(value) for value in present]) > 0.5 else "an id, or too many values"

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 
-from streamforest.cli.phrases import phrase_incident, phrase_time, show_number
+from streamforest.cli.phrases import QUALITY_NAMES, phrase_incident, phrase_time, show_number
 from streamforest.cli.review import Review
 from streamforest.cli.traces import Trace, Traces
-from streamforest.online.quality import MEASURES
 from streamforest.records.layout import Layout
 from streamforest.trees.tables import Floats
 
@@ -88,7 +87,7 @@ def _describe_head(review: Review) -> dict[str, Any] | None:
     if len(shares) > len(names):
         importances["(embedding)"] = shares[len(names) :].sum()
     return {
-        "measure": {"roc_auc": "ROC-AUC", "r2": "R²"}.get(MEASURES[model.head.task], "Accuracy"),
+        "measure": QUALITY_NAMES[model.head.task],
         "out_of_bag": model.head.quality,
         "live": teacher.quality.measure(),
         "importances": sorted(importances.items(), key=lambda each: -each[1])[:_MOST_IMPORTANCES],

@@ -26,7 +26,7 @@ _HIGHEST_SHOWN = 5
 
 class Review(Reporter):
     def __init__(self, processor: Processor) -> None:
-        super().__init__(processor.job.threshold)
+        super().__init__(processor)
         self.processor, self.job = processor, processor.job
         self.incidents: dict[str, Event] = {}  # The latest event of each of the first.
         self.highest: list[tuple[float, str, list[dict[str, Any]]]] = []  # Score, place and reasons.

@@ -1,20 +1,23 @@
 """Opening what the commands read, and telling of records that cannot be read."""
 
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
 import click
+import numpy as np
 from rich.console import Console
 from rich.progress import Progress
 
 from streamforest.errors import InputError
-from streamforest.online.processor import Outcome
+from streamforest.online.processor import Judged, Outcome, Processor
 from streamforest.records.batch import Batch
 from streamforest.runtime.tally import Tally
 
 _BAD_RECORDS_SHOWN = 1_000
+_LATE_SECONDS = 300
 
 
 def make_progress() -> Progress:
@@ -34,13 +37,30 @@ def open_input(path: str, activity: str) -> Iterator[IO[bytes]]:
 
 
 class Reporter(Tally):
+    def __init__(self, processor: Processor) -> None:
+        super().__init__(processor.job.threshold)
+        self._latest, self._n_late, self._is_file = -math.inf, 0, True
+        if processor.job.time:
+            processor.watchers.append(self._count_late)
+
+    def _count_late(self, judged: Judged) -> None:
+        step = judged.step
+        if not np.isnan(judged.scored.scores[0]):  # By then the clock has shaken off a wrong first time.
+            latest = np.maximum(np.maximum.accumulate(step.nows), self._latest)
+            self._latest, self._n_late = latest[-1], self._n_late + int((step.times < latest - _LATE_SECONDS).sum())
+
     def observe(self, batch: Batch, outcome: Outcome) -> None:
         for letter in outcome.dead_letters[: max(0, _BAD_RECORDS_SHOWN - self.by_status["dead_letter"])]:
             click.echo(f"{batch.locate(letter.offset, letter.partition)}: {letter.reason}", err=True)
+        self._is_file = batch.lines is not None
         self.add(outcome)
 
     def finish(self) -> None:
         if (more := self.by_status["dead_letter"] - _BAD_RECORDS_SHOWN) > 0:
             click.echo(f"... and {more:,} more records that cannot be read", err=True)
+        if self._is_file and 4 * self._n_late > self.by_status["scored"]:
+            click.echo("the file is not in order of time, which spoils the results: sort it, oldest first", err=True)
+        if not any(self.by_status.values()):
+            raise InputError("there are no records in the file, or in that stretch of the topic")
         if self.by_status["scored"] + self.by_status["warming_up"] == 0:
             raise InputError("there is no readable record with the job's fields")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.detectors.lanes import N_LANES, Lanes, fill, greater, lesser, load, multiply_add, store
-from streamforest.detectors.scales import count_outliers
+from streamforest.detectors.scales import ROWS_PER_OUTLIER
 from streamforest.detectors.ties import (
     WIDTH_STEP,
     Singles,
@@ -60,7 +60,7 @@ class Distances:
         mean, precision, centred = fit_precision(Z.take(order, axis=1), width)
         residuals = np.abs(find_residuals(centred, precision))
         residuals.sort()
-        far, near = residuals[:, -1 - count_outliers(len(Z))], residuals[:, -1 - len(Z) // 50]
+        far, near = residuals[:, -1 - len(Z) // ROWS_PER_OUTLIER], residuals[:, -1 - len(Z) // 50]
         limits = np.maximum(far + 1.5 * (far - near), np.sqrt(own_precisions(precision)))
         random = np.random.default_rng(seed)
         bags = np.array([random.choice(len(Z), min(len(Z), BAG_ROWS), replace=False) for _ in range(N_BAGS)])

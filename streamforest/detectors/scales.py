@@ -18,16 +18,10 @@ UNKNOWN = float(_UNKNOWN_BITS.view(np.float64))
 
 TAIL_SHARE = 0.01  # A surprise of 0 is reached by this share of normal rows, and each 1 more by e times fewer.
 _NEVER_SEEN = 20.0  # The surprise of an event that no fitted row had.
-_ROWS_PER_OUTLIER = 400
+ROWS_PER_OUTLIER = 400  # One in so many at each end of a field may be a glitch, which must not blind it.
 _LARGEST = 1e300
 _FARTHEST = 1e12  # In scales. Sums of squares then fit in float32.
 _TYPICAL, _SCALE, _IF_MISSING, _IF_MOVED, _FACTOR = 0, 3, 4, 5, 6  # Rows of `Scales.table`.
-
-
-@inline
-def count_outliers(n_rows: int) -> int:
-    """How many rows at each end of a field may be glitches, which must not blind it."""
-    return n_rows // _ROWS_PER_OUTLIER
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +85,7 @@ def _describe(values: Floats, n_rows: int) -> tuple[float, ...]:
     if_missing = _surprise(n_rows - len(values), n_rows)
     if not len(values):
         return math.nan, 0.0, 0.0, 1.0, if_missing, _NEVER_SEEN if n_rows else -math.inf
-    cut = count_outliers(len(values))
+    cut = len(values) // ROWS_PER_OUTLIER
     low, typical, high = values[cut], values[len(values) // 2], values[-1 - cut]
     if low < high:
         return typical, low, high, _measure_spread(values, low, high), if_missing, -math.inf

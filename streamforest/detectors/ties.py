@@ -53,9 +53,8 @@ def fit_precision(Z: Singles, width: int) -> tuple[Singles, Singles, Singles]:
             group = centred[:, first : first + width].astype(np.float64)
             covariance = group.T @ group / len(Z) + _RIDGE * np.eye(group.shape[1])
             precision[first : first + width, : group.shape[1]] = np.linalg.inv(covariance)
-        if has_missing:
-            _impute(centred := Z - mean, precision)
-            filled = centred + mean
+        _impute(centred := Z - mean, precision)
+        filled = centred + mean if has_missing else Z
     return mean, precision, centred
 
 

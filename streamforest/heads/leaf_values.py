@@ -16,6 +16,7 @@ from streamforest.trees.tables import Floats, Table
 
 Indices = NDArray[np.uint32]
 _MOST_COLUMNS = 1 << 24
+_ALL = np.empty((0, 0), np.bool_)  # In place of a choice of trees. None would be a second compilation.
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,7 @@ class LeafValues:
         if self.n_columns == 1:
             return sum_leaves(forest, X, self.value, n_threads)[:, None]
         totals, parts = np.zeros((X.shape[0], self.n_columns)), (forest.leaf_start, self.start, self.column, self.value)
-        visit_chunks(forest, X, lambda _, leaves, out: _add(*parts, leaves, out, None), totals, n_threads)
+        visit_chunks(forest, X, lambda _, leaves, out: _add(*parts, leaves, out, _ALL), totals, n_threads)
         return totals
 
     def sum_chosen(self, forest: Forest, X: Table, chosen: NDArray[np.bool_], n_threads: int) -> Floats:
@@ -135,14 +136,14 @@ def _add(
     value: Floats,
     leaves: Leaves,
     totals: Floats,
-    chosen: NDArray[np.bool_] | None,
+    chosen: NDArray[np.bool_],
 ) -> None:
     for tree in range(len(leaves)):
         firsts, ends = start[leaf_start[tree] :], start[leaf_start[tree] + 1 :]
         for row in range(len(totals)):
             entry, end = np.uint64(firsts[leaves[tree, row]]), ends[leaves[tree, row]]
             while True:
-                totals[row, column[entry]] += value[entry] if chosen is None else value[entry] * chosen[tree, row]
+                totals[row, column[entry]] += value[entry] * chosen[tree, row] if len(chosen) else value[entry]
                 entry += np.uint64(1)
                 if entry == end:
                     break

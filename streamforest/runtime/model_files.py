@@ -11,7 +11,8 @@ from streamforest.online import state
 from streamforest.online.generation import Generation
 from streamforest.online.models import JOB_KINDS, StoredModel, restore_processor, store_processor
 from streamforest.online.processor import Processor
-from streamforest.packing import pack, unpack, write_atomically
+from streamforest.packing import pack, unpack
+from streamforest.writing import write_atomically
 
 
 def save_processor(processor: Processor, path: Path) -> None:

@@ -23,6 +23,7 @@ def rehearse(job: Job) -> None:
     random, records = np.random.default_rng(0), []
     for index in range(many):
         record: dict[str | None, Any] = {name: random.random(field.size) for name, field in job.field_settings.items()}
+        record |= {name: index % 3 for name, field in job.field_settings.items() if field.type == "category"}
         record |= {"rehearsed label": index % 3, job.entity: index % 4, job.time: index}
         records.append({path: np.asarray(value).tolist() for path, value in record.items() if path})
     values = Spans.of(list(map(msgspec.json.encode, records)))

@@ -105,3 +105,25 @@ def test_a_range_of_the_topic_is_read_and_nothing_is_written(command, broker):
     )
     assert json.loads(Path("out").read_text().splitlines()[0])["id"].startswith(topic)
     assert partition_counts(broker) == topics
+
+
+def test_a_failure_leaves_the_last_results(backtest):
+    Path("out").write_text("earlier")
+    backtest([b"{}"], "--output", "out", exit_code=1)
+    assert Path("out").read_text() == "earlier"
+
+
+def test_a_misspelt_field_is_named_once(backtest, caplog):
+    backtest(RECORDS, job="name: a\nfields: [f0, f1, ff2]")
+    (message,) = caplog.messages
+    assert "has 'ff2': check" in message
+
+
+@pytest.mark.parametrize("order", ["by time", "newest first", "by host"])
+def test_a_file_out_of_order_is_noticed(backtest, order):
+    lines = Fleet(4).records(2_000)
+    lines = {"by time": lines, "newest first": lines[::-1]}.get(order) or sorted(
+        lines, key=lambda line: json.loads(line)["host"]
+    )
+    run = backtest(lines, job="name: a\ntime: ts\nentity: host\nfields: [cpu, load]")
+    assert ("oldest first" in run.stderr) == (order != "by time")

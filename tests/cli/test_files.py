@@ -61,7 +61,7 @@ def backtest(command):
     def run(content, **options):
         Path("job.yaml").write_text("name: a\ntime: ts\nentity: host\nfields: [cpu.busy, net_rx]")
         result = command("backtest", "job.yaml", "-", "--output", "out", input=content, **options)
-        return result.stderr, Path("out").read_text(), re.findall(r"\n +0 .*", result.stdout)
+        return result.stderr, result.exit_code or Path("out").read_text(), re.findall(r"\n +0 .*", result.stdout)
 
     return run
 
@@ -97,8 +97,8 @@ def test_bad_rows_are_reported_by_line_across_blocks(backtest, monkeypatch):
         (FORMS["Parquet"][:-20], "truncated"),
         (FORMS["MessagePack"][:-2], "middle of record 600"),
         (FRAME.to_json(orient="records", date_format="iso"), "one JSON array"),
-        (CLEAN.partition("\n")[0], "no readable record"),
-        ("", "no readable record"),
+        (CLEAN.partition("\n")[0], "no records"),
+        ("", "no records"),
         ('{"a": 1}\n' * 1_050, "50 more"),
     ],
     ids=lambda value: value if isinstance(value, str) and 0 < len(value) < 25 else "",

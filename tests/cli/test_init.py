@@ -91,3 +91,12 @@ def test_a_quiet_end(command, how):
 def test_help_imports_nothing_heavy():
     script = "import sys, streamforest.cli.main; assert not {'numpy', 'kafka', 'rich'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(("spelling", "day_first"), [("%m/%d/%Y %H:%M", False), ("%d/%m/%Y %H:%M", True)])
+def test_dates_that_may_be_either_are_read_the_way_that_keeps_them_together(command, spelling, day_first):
+    frame = pd.DataFrame({"ts": pd.date_range("2026-12-01", periods=150, freq="h"), "cpu": normal_rows(150)[:, 0]})
+    frame.assign(share=frame["cpu"].map("{:.1%}".format)).to_csv("in.csv", index=False, date_format=spelling)
+    Path("job.yaml").write_text(text := command("init", "in.csv").stdout)
+    assert Job.from_file("job.yaml").day_first is day_first
+    assert "share: numbers with a unit" in text

@@ -28,9 +28,9 @@ class Cluster:
     """A job's topics, which are created if they are missing, and the clients that it has opened on them."""
 
     def __init__(self, job: Job, clients: ExitStack) -> None:
+        self._job, self._clients, self._settings = job, clients, Settings(job.kafka)
         if not job.kafka.get("bootstrap_servers") or not job.input.topic:
             raise JobError("to run on Kafka, a job needs `kafka.bootstrap_servers` and `input.topic`")
-        self._job, self._clients, self._settings = job, clients, Settings(job.kafka)
         with _quietly(), closing(_open(KafkaAdminClient, self._settings)) as admin:
             self.input = existing_topic(admin, job.input.topic)
             self.labels = existing_topic(admin, job.labels.topic) if job.labels and job.labels.topic else None

@@ -60,7 +60,7 @@ def best_seconds(call):
     return min(times)
 
 
-def time_models(name, n_rows=10_000, n_columns=16, form=np.asarray, n_jobs=1, *, peers=True):
+def time_models(name, n_rows=10_000, n_columns=16, form=np.asarray, n_jobs=1, *, n_asked=None, peers=True):
     """Seconds to fit and to predict, for each model. One row is predicted by a model of 10,000."""
     random = np.random.default_rng(0)
     X = random.standard_t(5, (10_000 if n_rows == 1 else n_rows, n_columns))
@@ -69,9 +69,15 @@ def time_models(name, n_rows=10_000, n_columns=16, form=np.asarray, n_jobs=1, *,
     for model in make_models(name, len(y), n_columns, n_jobs, np.isnan(np.asarray(X)).any())[: None if peers else 1]:
         table = np.asarray(X) if isinstance(model, Coniferest) else X
         fit = partial(model.fit, table, y) if name.endswith(("Classifier", "Regressor")) else partial(model.fit, table)
-        predict = partial(model.transform if "Embedding" in name else partial(answers, model), table[:n_rows])
+        predict = partial(
+            model.transform if "Embedding" in name else partial(answers, model), table[: n_asked or n_rows]
+        )
         seconds.append([best_seconds(fit), best_seconds(predict)])
     return np.array(seconds)
+
+
+def spell(pair):
+    return " / ".join(f"{each:.1f}" if each < 10 else f"{each:.0f}" for each in pair)
 
 
 def compare(targets):
@@ -83,14 +89,19 @@ def compare(targets):
             time_models(name, **{"n_rows": 300} | CASES[case], peers=False)
         times = {case: time_models(name, **settings) for case, settings in CASES.items()}
         ratios = {case: seconds[1:].min(axis=0) / seconds[0] for case, seconds in times.items()}
-        print_row(
-            name,
-            *(" / ".join(f"{each:.1f}" if each < 10 else f"{each:.0f}" for each in pair) for pair in ratios.values()),
-        )
+        print_row(name, *map(spell, ratios.values()))
         worst[name] = ratios
-        growth[name] = (times["a million x 4"][0] / time_models(name, 100_001, 4, peers=False)[0]).max()
+        tenth = (
+            time_models(name, 100_001, 4, peers=False)[0, 0],
+            time_models(name, 1_000_000, 4, n_asked=100_000, peers=False)[0, 1],
+        )
+        few, many = (time_models(name, 2_001, n_columns, peers=False)[0] for n_columns in (500, 5_000))
+        growth[name] = np.array([times["a million x 4"][0] / tenth, many / few])
+    print_header("time to fit / predict", "at ten times the rows", "at ten times the columns")
+    for name, pairs in growth.items():
+        print_row(name, *map(spell, pairs))
     for name, ratios in worst.items():
         targets.at_least(f"{name}, worst ratio", np.min(list(ratios.values())), 1)
     targets.at_least("IsolationForest scoring", worst["IsolationForest"]["10,000 x 16"][1], 8)
     targets.at_least("AnomalyForest scoring", worst["AnomalyForest"]["10,000 x 16"][1], 5)
-    targets.at_most(f"time at ten times the rows ({max(growth, key=growth.get)})", max(growth.values()), 13)
+    targets.at_most("time at ten times the size", np.max(list(growth.values())), 13)

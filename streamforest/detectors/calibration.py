@@ -10,6 +10,7 @@ import numpy as np
 from streamforest.errors import ModelError
 from streamforest.jit import kernel
 from streamforest.trees.tables import Floats
+from streamforest.trees.vectors import LINE_WORDS, count_below
 
 _KNOTS = 128
 _TAIL_SHARE = 0.02
@@ -18,7 +19,7 @@ _ROWS_PER_GLITCH = 2_000  # The very highest rows give no knot, or one glitch wo
 # ones, so a model that has seen little errs on the quiet side.
 _TAIL_SHAPE = 0.25
 _LEAST_TAIL_SCALE = 1e-3
-_RAW, _SCORE, _SLOPE = range(3)
+_RAW, _SCORE, _SLOPE, _TAIL = range(4)
 
 
 def measure_tail(ordered: Floats, share: float) -> tuple[int, float]:
@@ -69,22 +70,23 @@ class Calibration:
 
     @cached_property
     def table(self) -> Floats:
-        """For `calibrate`: a row of raw value, score and slope for each knot, and one of the tail's start and scale."""
-        slopes = np.append(np.diff(self.scores) / np.diff(self.raw), 0)
-        return np.vstack([np.column_stack([self.raw, self.scores, slopes]), [0, self.tail_start, self.tail_scale]])
+        """For `calibrate`: the knots' raw values, scores and slopes; and the tail's knot, start and scale."""
+        table, count = np.full((4, (len(self.raw) // LINE_WORDS + 1) * LINE_WORDS), np.inf), len(self.raw)
+        table[:_TAIL, :count] = self.raw, self.scores, np.append(np.diff(self.scores) / np.diff(self.raw), 0)
+        table[_TAIL, :3] = self.raw[-1], self.tail_start, self.tail_scale
+        return table
 
 
 @kernel
 def calibrate(table: Floats, values: Floats) -> None:
     """Replace each raw value by its score."""
-    n_knots = len(table) - 1
+    tail_raw, tail_start, tail_scale = table[_TAIL, 0], table[_TAIL, 1], table[_TAIL, 2]
     for row in range(len(values)):
-        raw, knot, span = max(values[row], table[0, _RAW]), 0, n_knots
-        if raw > table[n_knots - 1, _RAW]:
-            excess = (raw - table[n_knots - 1, _RAW]) / table[n_knots, _SLOPE]
-            values[row] = table[n_knots, _SCORE] + math.log10(1 + _TAIL_SHAPE * excess) / _TAIL_SHAPE
+        raw, n_below = max(values[row], table[_RAW, 0]), 0
+        if raw > tail_raw:
+            values[row] = tail_start + math.log10(1 + _TAIL_SHAPE * (raw - tail_raw) / tail_scale) / _TAIL_SHAPE
             continue
-        while span > 1:
-            knot += span // 2 * (table[np.uint64(knot + span // 2), _RAW] <= raw)
-            span -= span // 2
-        values[row] = table[knot, _SCORE] + table[knot, _SLOPE] * (raw - table[knot, _RAW])
+        for line in range(table.shape[1] // LINE_WORDS):  # Quicker than a binary search, whose branches are guesses.
+            n_below += count_below(table[_RAW], line, raw)
+        knot = max(n_below - 1, 0)
+        values[row] = table[_SCORE, knot] + table[_SLOPE, knot] * (raw - table[_RAW, knot])

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,6 +14,7 @@ from streamforest.job import Job
 from streamforest.records.avro import read_record
 from streamforest.records.batch import NULL, Batch, DeadLetter, Spans, Table
 from streamforest.records.layout import Layout
+from streamforest.records.lines import join_objects
 from streamforest.records.schema import Level, is_absent
 from streamforest.records.times import TimeReader, refuse_day_numbers
 from streamforest.records.values import MAX_TEXT_LENGTH, read_categories, read_names, read_vectors
@@ -20,6 +22,7 @@ from streamforest.trees.tables import Floats
 
 MAX_KEY_BYTES = 128 * 1024  # A result repeats its record's key, and must fit in a Kafka message.
 _FORMAT_NAMES = {"json": "JSON", "msgpack": "MessagePack", "avro": "Avro"}
+_FAULTS = msgspec.DecodeError, ValueError, RecursionError
 _NUMBERS_PER_CHUNK = 4_096  # Few enough Python floats to stay in the processor's cache.
 
 
@@ -37,7 +40,7 @@ class Columns(NamedTuple):
 
 
 class Decoder:
-    """Decodes each record by itself, so that a bad one cannot shift its neighbours."""
+    """A bad record is set aside, and cannot shift its neighbours."""
 
     def __init__(self, job: Job, *, is_label: bool = False) -> None:
         """A late label has none of the job's fields."""
@@ -55,8 +58,9 @@ class Decoder:
         self._level = Level.of(numbers, self._texts, len(self._vectors))
         self._times, self._format = TimeReader(job.zone, job.day_first), str(job.input.format)
         self._schemas: Mapping[int, Any] = {}
+        self._json = msgspec.json.Decoder(self._level.struct, strict=False)
         self._decoders: dict[str, Callable[[bytes], Any]] = {
-            "json": msgspec.json.Decoder(self._level.struct, strict=False).decode,
+            "json": self._json.decode,
             "msgpack": msgspec.msgpack.Decoder(self._level.struct, strict=False).decode,
             "avro": lambda record: msgspec.convert(
                 read_record(record, self._schemas), self._level.struct, strict=False
@@ -98,7 +102,9 @@ class Decoder:
         numbers = np.empty((len(values.starts), len(self._layout.names)))
         columns = self._number_columns if self._vectors or self._categories else slice(None)
         texts: dict[str | None, list[Any]] = {path: [] for path in self._texts}
-        for first, objects in self._decode_chunks(values, reasons):
+        step = max(64, _NUMBERS_PER_CHUNK // (len(self._layout.names) + 1))
+        for first in range(0, len(numbers), step):
+            objects = self._decode_chunk(values.take(slice(first, first + step)), first, reasons)
             numbers[first : first + len(objects), columns], found = self._level.read(objects)
             for column, part in found.items():
                 texts[self._texts[column]] += part
@@ -163,25 +169,25 @@ class Decoder:
             reason = f"no time in {job.time}: expected an epoch number, or a date such as ISO 8601's"
             yield np.flatnonzero(np.isnan(columns.times)).tolist(), reason
 
-    def _decode_chunks(self, values: Spans, reasons: dict[int, str]) -> Iterator[tuple[int, list[Any]]]:
-        """Each chunk's first index and structs. An unreadable record gives an empty struct, and enters `reasons`."""
-        data, starts, ends = values.data, values.starts.tolist(), (values.starts + values.lengths).tolist()
-        step = max(64, _NUMBERS_PER_CHUNK // (len(self._layout.names) + 1))
-        for first in range(0, len(starts), step):
-            bounds = zip(starts[first : first + step], ends[first : first + step], strict=True)
-            records = [data[start:end] for start, end in bounds]
-            remaining = iter(records)
-            objects: list[Any] = []
-            while len(objects) < len(records):
+    def _decode_chunk(self, values: Spans, first: int, reasons: dict[int, str]) -> list[Any]:
+        """A struct for each record. An unreadable one gives an empty struct, and enters `reasons` from `first` on."""
+        if self._format == "json":
+            with suppress(*_FAULTS):
+                if len(objects := self._json.decode_lines(join_objects(values).data)) == len(values.starts):
+                    return objects
+        data, bounds = values.data, zip(values.starts.tolist(), (values.starts + values.lengths).tolist(), strict=True)
+        records = [data[start:end] for start, end in bounds]
+        remaining, objects = iter(records), []
+        while len(objects) < len(records):
+            try:
+                objects.extend(map(self._decoders[self._format], remaining))  # Keeps what came before an error.
+            except _FAULTS:
                 try:
-                    objects.extend(map(self._decoders[self._format], remaining))  # Keeps what came before an error.
-                except (msgspec.DecodeError, ValueError, RecursionError):
-                    try:
-                        objects.append(self._decode_leniently(records[len(objects)]))
-                    except (msgspec.DecodeError, ValueError, RecursionError) as error:
-                        reasons[first + len(objects)] = self._describe(error)
-                        objects.append(self._level.struct())
-            yield first, objects
+                    objects.append(self._decode_leniently(records[len(objects)]))
+                except _FAULTS as error:
+                    reasons[first + len(objects)] = self._describe(error)
+                    objects.append(self._level.struct())
+        return objects
 
     def _decode_leniently(self, record: bytes) -> Any:
         """Many producers write NaN and Infinity, which are not strictly JSON."""

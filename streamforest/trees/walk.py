@@ -76,7 +76,7 @@ def _walk(words: NDArray[np.uint64], missing_right: NDArray[np.bool_], X: Floats
     room = np.empty((3, 2 * _PATHS + 16), np.uint32)
     paths, found, n_paths = _Paths(room[0], room[1], room[2]), leaves.reshape(-1), 0
     n_trees, n_rows = leaves.shape
-    n_missing = int(X.shape[1] > 4 * n_trees)  # Where few values are read, to assume a NaN costs less than to look.
+    n_missing = int(X.shape[1] > 32 * n_trees)  # Where few values are read, to assume a NaN costs less than to look.
     for index in range(0 if n_missing else len(values)):
         n_missing += values[index] != values[index]
     for tree in range(n_trees):

@@ -70,6 +70,12 @@ def test_two_halves_of_a_record_are_not_joined():
     assert (columns.rows.tolist(), len(columns.dead_letters)) == ([2], 2)
 
 
+@pytest.mark.parametrize("halves", [(b'{"x":"}', b'{","a":2}'), (b'{"x":[{}', b'{}],"a":2}'), (b'{"x":{}', b',"a":2}')])
+def test_a_double_record_cannot_make_up_for_two_halves(halves):
+    columns = decode([b'{"a":1}{"a":1}', *halves, b'{"a":3}'])
+    assert (columns.rows.tolist(), columns.numbers[:, 0].tolist()) == ([3], [3])
+
+
 def test_a_key_too_long_to_repeat_is_a_dead_letter():
     columns = decode([b'{"a": 1}'] * 2, keys=[b"k" * (MAX_KEY_BYTES + 1), b"k" * MAX_KEY_BYTES])
     assert (columns.rows.tolist(), [letter.offset for letter in columns.dead_letters]) == ([1], [0])

@@ -25,12 +25,17 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OWN_IMPORT = re.compile(rb"^from (streamforest[\w.]+) import", re.MULTILINE)
 
 
-def kernel(function: _Function) -> _Function:
+def kernel(function: _Function, **options: Any) -> _Function:
     """Compile `function` on first call. Nothing checks its indices, so validate whatever reaches it."""
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # No folder is writable: compile in every process.
         dispatcher._cache = _ImportAwareCache(function)
     return cast(_Function, dispatcher)
+
+
+def kernel_in_place(function: _Function) -> _Function:
+    """A kernel that cannot allocate. It counts no references, which costs an atomic step for each view in a loop."""
+    return kernel(function, _nrt=False)
 
 
 def inline(function: _Function, **options: Any) -> _Function:

@@ -86,9 +86,16 @@ def measure(tables: DistanceTables, Z: Singles) -> Singles:
     They are of the distance to a bag's nearest row, averaged over the bags; of the Mahalanobis distance; and of the
     largest ratio of a residual to its limit.
     """
-    order, by_field, neighbours, precision = tables
     squares = np.empty((3, -(-len(Z) // N_LANES) * N_LANES), np.float32)
-    block, missing = np.zeros((len(order), N_LANES), np.float32), np.empty(len(order), np.intp)
+    _measure_blocks(tables, Z, np.zeros((Z.shape[1], N_LANES), np.float32), np.empty(Z.shape[1], np.intp), squares)
+    return squares
+
+
+@inline
+def _measure_blocks(
+    tables: DistanceTables, Z: Singles, block: Singles, missing: NDArray[np.intp], squares: Singles
+) -> None:
+    order, by_field, neighbours, precision = tables
     for index in range(squares.shape[1] // N_LANES):
         for lane in range(min(N_LANES, len(Z) - index * N_LANES)):
             z, has_missing = Z[index * N_LANES + lane], False
@@ -101,7 +108,6 @@ def measure(tables: DistanceTables, Z: Singles) -> Singles:
         store(squares[0], index, _measure_nearest(neighbours, block))
         store(squares[1], index, mahalanobis)
         store(squares[2], index, worst)
-    return squares
 
 
 @inline

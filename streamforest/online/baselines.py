@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.detectors.scales import UNKNOWN
-from streamforest.jit import inline, kernel
+from streamforest.jit import inline, kernel_in_place
 from streamforest.online.entities import Slots
 from streamforest.online.episodes import SUSTAINED_ROWS
 from streamforest.online.seasons import DAY, learn_season, read_season
@@ -66,7 +66,7 @@ class _Pace(NamedTuple):
     least_noise_share: float
 
 
-@kernel
+@kernel_in_place
 def follow_baselines(
     states: NDArray[Any],
     moments: Floats,

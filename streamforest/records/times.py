@@ -6,6 +6,7 @@ import warnings
 from datetime import datetime, tzinfo
 from typing import Any
 
+import msgspec
 import numpy as np
 from dateutil import parser
 
@@ -34,14 +35,20 @@ class TimeReader:
 
     def read(self, values: list[Any], *, must_decide: bool = False) -> Floats:
         """Epoch seconds, or NaN for what is not a time. With `must_decide`, a date that may be either is an error."""
+        try:
+            times = np.fromiter(msgspec.convert(values, list[float]), np.float64, len(values))
+        except msgspec.ValidationError:
+            times = self._read_each(values, must_decide)
+        for _ in ("milliseconds", "microseconds", "nanoseconds"):
+            times[times >= _LATEST_SECONDS] /= 1_000
+        return np.where((times >= 0) & (times < _LATEST_SECONDS), times, np.nan)
+
+    def _read_each(self, values: list[Any], must_decide: bool) -> Floats:
         known = {value: self._read_usual(value) for value in dict.fromkeys(values)}
         if others := [value for value, time in known.items() if time is None and len(value) <= _LONGEST_TEXT]:
             self._decide(others, must_decide)
             known |= {text: self._read_unusual(text) for text in others}
-        times = np.fromiter(map(known.__getitem__, values), np.float64, len(values))
-        for _ in ("milliseconds", "microseconds", "nanoseconds"):
-            times[times >= _LATEST_SECONDS] /= 1_000
-        return np.where((times >= 0) & (times < _LATEST_SECONDS), times, np.nan)
+        return np.fromiter(map(known.__getitem__, values), np.float64, len(values))
 
     def _read_usual(self, value: Any) -> float | None:
         try:

@@ -31,7 +31,7 @@ def as_text(value: Any) -> str | None:
 
 def read_names(values: list[Any]) -> list[str | None]:
     with suppress(TypeError):
-        if "".join(values).isascii() and "" not in values:
+        if "".join(values).isascii() and all(values):
             return values
     # JSON can spell half of a surrogate pair, which no label or result can hold.
     return [text and text.encode(errors="replace").decode() for text in map(as_text, values)]

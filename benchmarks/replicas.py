@@ -38,11 +38,10 @@ def stream(folder, broker, records, n_replicas, **job):
         started = cpu_seconds(services)
         for each in services:  # So that all meet the same backlog.
             psutil.Process(each.process.pid).suspend()
-        produce(broker, topic, records, {"linger.ms": 20})
+        for _ in range(MILLIONS):
+            produce(broker, topic, records, {"linger.ms": 20})
         for each in services:
             psutil.Process(each.process.pid).resume()
-        for _ in range(MILLIONS - 1):
-            produce(broker, topic, records, {"linger.ms": 20})
         while sum(each.metric("records_total") for each in services) < MILLIONS * len(records):
             time.sleep(0.2)
         seconds = cpu_seconds(services) - started

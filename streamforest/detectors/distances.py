@@ -23,7 +23,7 @@ from streamforest.errors import ModelError
 from streamforest.jit import inline, kernel
 
 N_BAGS, BAG_ROWS = 16, 16  # Small bags rarely hold one of a cluster of anomalies.
-_N_NEIGHBOURS = N_BAGS * BAG_ROWS
+N_NEIGHBOURS = N_BAGS * BAG_ROWS
 _IN_FLIGHT = WIDTH_STEP  # Dot products.
 _MEAN, _FACTOR = range(2)
 
@@ -42,7 +42,7 @@ class Distances:
 
     def __post_init__(self) -> None:
         n_fields, width = np.shape(self.precision)
-        shapes = (n_fields,), (_N_NEIGHBOURS, n_fields), (n_fields,), (n_fields, width), (n_fields,)
+        shapes = (n_fields,), (N_NEIGHBOURS, n_fields), (n_fields,), (n_fields, width), (n_fields,)
         for (name, values), shape in zip(vars(self).items(), shapes, strict=True):
             if np.shape(values) != shape or not np.isfinite(values).all():
                 raise ModelError(f"a detector's {name} must be finite, and fit its number of fields")

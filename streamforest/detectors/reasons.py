@@ -7,19 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.detectors.distances import BAG_ROWS, N_BAGS
+from streamforest.detectors.distances import N_NEIGHBOURS
 from streamforest.detectors.joint import JointModel
 from streamforest.detectors.lanes import N_LANES, Lanes, fill, load, multiply_add, store
 from streamforest.detectors.scales import judge_event, standardise
-from streamforest.detectors.ties import Singles, impute_row
+from streamforest.detectors.ties import Singles, impute_row, own_precisions
 from streamforest.jit import as_int, inline, kernel
-from streamforest.trees.tables import Floats
+from streamforest.trees.tables import LARGEST_FLOAT, Floats
 
 MOST_REASONS = 3
 NO_FIELD = -1
 _NOTABLE = 24.0  # The weight of a field that lies about 3.5 scales out. Only the first reason may weigh less.
-_INDEX_BITS = N_BAGS * BAG_ROWS - 1
-_LARGEST = np.finfo(np.float64).max
+_INDEX_BITS = N_NEIGHBOURS - 1
 
 
 class Reasons(NamedTuple):
@@ -47,6 +46,7 @@ class Reasons(NamedTuple):
             ranges,
             distances.neighbours_by_field,
             distances.precision,
+            own_precisions(distances.precision),
             places,
             expected,
         )
@@ -61,7 +61,7 @@ class Reasons(NamedTuple):
         given = self.fields != NO_FIELD
         nullable = numbers = np.array([self.values[given], self.typical[given]])
         if not np.isfinite(numbers).all():
-            nullable = np.where(np.isnan(numbers), np.array(None), numbers.clip(-_LARGEST, _LARGEST))
+            nullable = np.where(np.isnan(numbers), np.array(None), numbers.clip(-LARGEST_FLOAT, LARGEST_FLOAT))
         columns = zip(self.fields[given].tolist(), *nullable.tolist(), strict=True)
         reasons = [{"field": names[field], "value": value, "typical": typical} for field, value, typical in columns]
         ends = given.sum(axis=1).cumsum().tolist()
@@ -78,6 +78,7 @@ def _choose(
     ranges: Singles,
     neighbours: Singles,
     precision: Singles,
+    own: Singles,
     fields: NDArray[np.intp],
     expected: Floats,
 ) -> None:
@@ -85,12 +86,10 @@ def _choose(
 
     All but X and `scales` have the fields in `order`, less their mean.
     """
-    n_fields, width = precision.shape
-    z, residuals, own = np.empty((3, n_fields), np.float32)
+    n_fields = len(order)
+    z, residuals = np.empty((2, n_fields), np.float32)
     events, missing = np.empty(n_fields), np.empty(n_fields, np.intp)
     squares = np.empty(neighbours.shape[1], np.float32)
-    for field in range(n_fields):
-        own[field] = precision[field, field % width]
     for row in range(len(Z)):
         known, chosen, is_stale, nearest = Z[row], fields[row], True, 0
         has_event = surprises[row] > 0

@@ -53,7 +53,8 @@ def fit_precision(Z: Singles, width: int) -> tuple[Singles, Singles, Singles]:
             group = centred[:, first : first + width].astype(np.float64)
             covariance = group.T @ group / len(Z) + _RIDGE * np.eye(group.shape[1])
             precision[first : first + width, : group.shape[1]] = np.linalg.inv(covariance)
-        _impute(centred := Z - mean, precision)
+        centred = Z - mean if has_missing else centred
+        _impute(centred, precision)  # Always, so that the first missing value has nothing to compile.
         filled = centred + mean if has_missing else Z
     return mean, precision, centred
 

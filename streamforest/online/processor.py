@@ -214,7 +214,7 @@ class Processor:
             log.warning("the shift at %s has lasted so long that it is now learnt as the new normal", ids[row])
         self.learner.learn(sample, unexcused, verdicts)
         if self.teacher:
-            self.teacher.observe(sample, step.times, keys or list(ids), labels, unexcused, guesses)
+            self.teacher.observe(sample, step.times, keys or ids, labels, unexcused, guesses)
         return scores, members
 
     def make_rules(self, sensitivity: float) -> Rules:

@@ -1,5 +1,6 @@
 """Bringing labels to the labelled window, whether they come in a record, on a topic or from a file."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -34,12 +35,20 @@ class Teacher:
         ] = []  # With their codes, and the order of those to come.
 
     def observe(
-        self, rows: Sample, times: Floats, keys: list[Any], labels: list[Any] | None, scores: Floats, guesses: Floats
+        self,
+        rows: Sample,
+        times: Floats,
+        keys: Iterable[Any],
+        labels: list[Any] | None,
+        scores: Floats,
+        guesses: Floats,
     ) -> None:
         """Take scored records, with their own labels or else the keys that late ones will name."""
         codes = np.full(rows.size, np.nan) if labels is None else self.codes.encode(labels)
         if self.join:
-            self.join.remember(self._extend(rows, times, codes, -np.inf), hash_texts(keys), times, scores, guesses)
+            self.join.remember(
+                self._extend(rows, times, codes, -np.inf), hash_texts(list(keys)), times, scores, guesses
+            )
             self.deliver(now := self._features.clocks.latest)
             self.join.advance(now)
         elif len(known := np.flatnonzero(~np.isnan(codes))):

@@ -32,6 +32,12 @@ class Spans(NamedTuple):
         return spans
 
     @classmethod
+    def of_lines(cls, data: bytes, ends: NDArray[np.intp]) -> "Spans":
+        """`ends` are the places of the line breaks, which belong to no line."""
+        starts = np.append(0, ends + 1)[:-1]
+        return cls(data, starts, ends - starts)
+
+    @classmethod
     def nulls(cls, count: int) -> "Spans":
         return cls(b"", np.zeros(count, np.int64), np.full(count, NULL, np.int64))
 

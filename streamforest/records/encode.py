@@ -45,9 +45,7 @@ def encode_results(results: Iterable[Any], format: Format) -> Spans:
     if format == "msgpack":
         return Spans.of(list(map(_MSGPACK.encode, results)))
     data = _JSON.encode_lines(results)  # JSON escapes every newline within a value.
-    ends = (np.frombuffer(data, np.uint8) == ord("\n")).nonzero()[0]
-    starts = np.append(0, ends + 1)[:-1]
-    return Spans(data, starts, ends - starts)
+    return Spans.of_lines(data, (np.frombuffer(data, np.uint8) == ord("\n")).nonzero()[0])
 
 
 @cache

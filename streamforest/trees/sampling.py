@@ -7,11 +7,10 @@ from numpy.typing import NDArray
 
 from streamforest.errors import ModelError
 from streamforest.jit import inline, kernel
-from streamforest.trees.tables import Floats
+from streamforest.trees.tables import LARGEST_FLOAT, Floats
 
 Rows = NDArray[np.uint32]
 RandomState = NDArray[np.uint64]  # (1,), advanced in place.
-_LARGEST = float(np.finfo(np.float64).max)
 
 
 def draw_seeds(seed: int, first_tree: int, n_trees: int) -> NDArray[np.uint64]:
@@ -37,7 +36,7 @@ def draw_below(state: RandomState, limit: int) -> int:
 def draw_threshold(state: RandomState, low: float, high: float) -> float:
     """In [low, high), so that neither side is empty. `high - low` could overflow, so it is never formed."""
     share = draw_fraction(state)
-    threshold = (1 - share) * max(low, -_LARGEST) + share * min(high, _LARGEST)
+    threshold = (1 - share) * max(low, -LARGEST_FLOAT) + share * min(high, LARGEST_FLOAT)
     return threshold if low <= threshold < high else low
 
 

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline
 
+LARGEST_FLOAT = float(np.finfo(np.float64).max)
+
 Floats = NDArray[np.float64]
 Table: TypeAlias = Any  # (n_rows, n_features): an array of real numbers, or a sparse matrix.
 

@@ -25,8 +25,8 @@ def read_json_lines(file: IO[bytes], topic: str) -> Iterator[Batch]:
             raise InputError(f"line {line} is longer than {MAX_RECORD_BYTES >> 20} MiB; expected one record a line")
         if len(data) - 1 not in ends[-1:]:
             ends = np.append(ends, len(data))
-        lengths = np.diff(ends, prepend=-1) - 1
-        lines, is_record = Spans(data, ends - lengths, lengths), lengths > 0
+        lines = Spans.of_lines(data, ends)
+        is_record = lines.lengths > 0
         for line in np.flatnonzero(is_record & (codes[lines.starts] != ord("{"))).tolist():
             is_record[line] = bool((lines.item(line) or b"").removeprefix(b"\xef\xbb\xbf").strip())
         rows = np.flatnonzero(is_record)

@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import as_int, kernel
-from streamforest.trees.tables import Floats
+from streamforest.trees.tables import LARGEST_FLOAT, Floats
 
 MISSING = 0
 Ranks = NDArray[np.uint32]
-_LARGEST = float(np.finfo(np.float64).max)
 
 
 def rank_columns(columns: Floats, ranks: Ranks) -> tuple[Floats, NDArray[np.int64]]:
@@ -31,7 +30,7 @@ def _make_keys(columns: Floats, row_bits: int) -> Floats:
     for column in range(len(columns)):
         for row in range(columns.shape[1]):
             value = columns[column, row]
-            finite = np.float64(max(value, -_LARGEST) if value < _LARGEST else _LARGEST)
+            finite = np.float64(max(value, -LARGEST_FLOAT) if value < LARGEST_FLOAT else LARGEST_FLOAT)
             keys[column, row] = finite.view(np.int64) & ~row_bits | row
     return keys.view(np.float64)
 

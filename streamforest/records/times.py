@@ -17,7 +17,7 @@ _LATEST_SECONDS = 1e11  # The year 5138. A larger number is in a smaller unit.
 _DAY_AND_MONTH = re.compile(r"\s*(\d\d?)([/.-])(\d\d?)\2\d\d")
 _EPOCH = re.compile(r"\s*\d+(\.\d*)?([eE]\+?\d+)?\s*")
 # dateutil takes GMT+2 for two hours behind, as POSIX does. JavaScript also adds the zone's name in brackets.
-_ZONE_BEFORE_OFFSET = re.compile(r"(GMT|UTC)(?=[+-]\d)| \([^()]*\)$", re.IGNORECASE)
+_ZONE_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC)([+-]\d[\d:]*)(?: \([^()]*\))?", re.IGNORECASE)
 _LONGEST_TEXT = 96
 _DAY_NUMBERS = {
     (36_500, 55_000): "a spreadsheet's day numbers",
@@ -73,7 +73,7 @@ class TimeReader:
         if date and (day_first is None or int(date[3 if day_first else 1]) > 12):
             return math.nan
         try:
-            text = _ZONE_BEFORE_OFFSET.sub("", text)
+            text = _ZONE_BEFORE_OFFSET.sub(r"\1", text)
             with warnings.catch_warnings(action="error"):  # Of a zone's name that it does not know.
                 # Whatever the text leaves out comes from the default, so two defaults show whether it is a whole date.
                 first, second = (parser.parse(text, default=datetime(n, n, n), dayfirst=day_first) for n in (4, 8))

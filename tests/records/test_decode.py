@@ -164,3 +164,9 @@ def test_a_record_without_its_time_entity_or_vector_shifts_no_neighbour(change, 
     assert columns.dead_letters[0].reason.startswith(reason)
     assert (columns.entities, columns.times.tolist()) == (["0", "2"], [0, 2])
     np.testing.assert_array_equal(columns.numbers[:, [0, 1, 3]], [[0, NAN, 0], [2, NAN, 2]])
+
+
+def test_a_zone_that_is_only_named_in_brackets_is_not_taken_for_utc():
+    record = json.dumps({"a": 1, "t": "2027-01-01 02:00:01 (Eastern European Standard Time)"}).encode()
+    (letter,) = decode([record], time="t").dead_letters
+    assert "no time in t" in letter.reason

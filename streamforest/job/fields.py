@@ -8,11 +8,22 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from streamforest.errors import JobError
-from streamforest.job.sections import Section
+from streamforest.job.sections import Duration, Section
 
 MAX_FIELDS = 2_000
 MAX_PATH_PARTS = 32
 _PLAIN_TAKES = "last", "mean", "sum", "min", "max", "count", "share", "distinct"
+_TRAILING_TAKES = {  # Each with what a reason says between the value and the span.
+    "count": "",
+    "sum": "",
+    "share": "",
+    "distinct": " different",
+    "mean": " on average",
+    "min": " at the lowest",
+    "max": " at the highest",
+}
+_SHORTEST_SPAN = 0.001
+_LONGEST_SPAN = 366 * 86_400
 _PERCENTILE = re.compile(r"p(\d\d?(\.\d{1,6})?)")
 
 Value = str | int | float | bool | None  # None stands for a record that has no value there.
@@ -40,6 +51,7 @@ class Field(Section, frozen=True):
     where: Where = field(default_factory=dict)
     by: str | list[str] | None = None
     take: str | None = None
+    over: Duration | None = None
 
     @property
     def by_paths(self) -> tuple[str, ...]:
@@ -54,6 +66,13 @@ class Field(Section, frozen=True):
     @property
     def is_shaped(self) -> bool:
         return bool(self.source or self.where or self.by or self.take)
+
+    @property
+    def unit(self) -> str:
+        """What follows its value in a reason, as in "6 different in an hour"."""
+        if self.take and self.over:
+            return f"{_TRAILING_TAKES[self.take]} in {self.over.phrase()}"
+        return "/s" if self.type == "counter" else ""
 
     def find_path(self, name: str) -> str | None:
         """Where records hold it. A count or a share needs no value."""
@@ -71,7 +90,8 @@ def shorten_paths(paths: Sequence[str]) -> Sequence[str]:
 
 
 def check_field(name: str, settings: Field, *, has_buckets: bool) -> None:
-    if problem := _find_type_problem(settings) or _find_take_problem(settings, has_buckets):
+    problem = _find_type_problem(settings) or _find_span_problem(settings, has_buckets)
+    if problem := problem or _find_take_problem(settings, has_buckets):
         raise JobError(f"field {name!r}: {problem}")
     check_field_name(name)
     check_where(settings.where)
@@ -87,13 +107,27 @@ def _find_type_problem(settings: Field) -> str | None:
     return None
 
 
+def _find_span_problem(settings: Field, has_buckets: bool) -> str | None:
+    if settings.over is None:
+        return None
+    if has_buckets:
+        return "`over` looks back from each record, and `every` makes buckets: leave out one of them"
+    if settings.take not in _TRAILING_TAKES:
+        return f"`over` needs a `take` that is one of {', '.join(_TRAILING_TAKES)}"
+    if settings.type in ("counter", "category"):
+        return f"`over` gives a number, so leave out `type: {settings.type}`"
+    if not _SHORTEST_SPAN <= settings.over <= _LONGEST_SPAN:
+        return "`over` is from a millisecond to a year"
+    return None
+
+
 def _find_take_problem(settings: Field, has_buckets: bool) -> str | None:
     if settings.take is None:
         return None
     if settings.take not in _PLAIN_TAKES and settings.percentile is None:
         return f"`take` is one of {', '.join(_PLAIN_TAKES)}, or a percentile such as p95"
-    if not has_buckets:
-        return "`take` needs `every` in the job, such as `every: 1m`"
+    if not (has_buckets or settings.over):
+        return "`take` needs `every` in the job, such as `every: 1m`, or `over` in the field, such as `over: 10m`"
     if settings.type in ("counter", "category") and settings.take != "last":
         return f"a {settings.type} takes only its `last` value, so leave out `take` or `type`"
     if settings.type == "vector" and settings.take in ("count", "share", "distinct"):

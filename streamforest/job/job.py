@@ -203,7 +203,7 @@ class Job(Section, frozen=True):
 
     @property
     def units(self) -> dict[str, str]:
-        return {name: "/s" for name, settings in self.field_settings.items() if settings.type == "counter"}
+        return {name: settings.unit for name, settings in self.field_settings.items() if settings.unit}
 
     @property
     def zone(self) -> ZoneInfo:

@@ -11,6 +11,12 @@ from msgspec import Meta
 from streamforest.errors import JobError
 
 _SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+_UNIT_NAMES = {
+    "s": ("a second", "seconds"),
+    "m": ("a minute", "minutes"),
+    "h": ("an hour", "hours"),
+    "d": ("a day", "days"),
+}
 
 Format = Literal["json", "msgpack"]
 Task = Literal["classes", "rare", "regression"]
@@ -25,6 +31,17 @@ class Duration(float):
         if not match or float(match[1]) == 0:
             raise ValueError("Expected a positive duration such as 90s, 15m, 12h or 7d")
         return cls(float(match[1]) * _SECONDS[match[2] or "s"])
+
+    def phrase(self) -> str:
+        """In the largest unit that fits exactly.
+
+        >>> [Duration.parse(text).phrase() for text in ("60m", "90m", "0.5")]
+        ['an hour', '90 minutes', '0.5 seconds']
+        """
+        letter = next((letter for letter in "dhm" if self % _SECONDS[letter] == 0), "s")
+        count = self / _SECONDS[letter]
+        one, several = _UNIT_NAMES[letter]
+        return one if count == 1 else f"{count:,.12g} {several}"
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -34,6 +34,7 @@ from streamforest.online.series.stage import Series
 from streamforest.online.shaping.mixing import MixedSeries, Overlaps
 from streamforest.online.stage import Part, Pool, Share, Stage
 from streamforest.online.step import LONGEST_STEP, Step
+from streamforest.online.trailing.stage import Trailing
 from streamforest.online.verdicts.applying import apply_verdicts
 from streamforest.online.verdicts.book import Book
 from streamforest.trees.tables import Floats
@@ -55,6 +56,7 @@ class Pipeline:
         self.book = Book(self.tags)
         self.mixing = MixedSeries(job)
         self.counters = Counters(job, self.mixing)
+        self.trailing = Trailing(job)
         self.baselines = Baselines(job)
         self.series = Series(job)
         self.scorer = Scorer(job)
@@ -76,6 +78,7 @@ class Pipeline:
             self.book,
             Overlaps(job, self.mixing),
             self.counters,
+            self.trailing,
             Limits(job),
             Newcomers(job),
             self.baselines,
@@ -95,6 +98,8 @@ class Pipeline:
         series_bytes = sum(table.member_bytes for table in tables if isinstance(table, Pool))
         self.series.slots_each = series_bytes / entity_bytes
         self.registry.capacity = max(_LEAST_CAPACITY, job.entity_memory_mb * 1_000_000 // entity_bytes)
+        self._entity_bytes = entity_bytes
+        self._all_slots = self.registry.capacity
         self.n_slots = 0  # That the stages' tables have.
         self.n_partitions = 1  # Of the input.
         self._n_reserved = 0
@@ -115,6 +120,7 @@ class Pipeline:
             if done == len(rows):
                 return steps
             size = self.learner.rows_to_review if learns else LONGEST_STEP
+            size = self._leave_room_for_spans(size)
             size = self._follow_verdicts(rows.times[done : done + size])
             step = Step(self._take_fitting(rows, done, size), self.learner.model, wall)
             self._pass_notices()
@@ -263,6 +269,13 @@ class Pipeline:
         later = np.flatnonzero(times >= self.book.next_change)
         return 1 + int(later[0]) if len(later) else len(times)
 
+    def _leave_room_for_spans(self, size: int) -> int:
+        """What fields with `over` remember leaves less for entities. Gives how many rows to take until that changes."""
+        if not len(self.trailing.columns):
+            return size
+        self.registry.capacity = max(_LEAST_CAPACITY, self._all_slots - self.trailing.n_bytes // self._entity_bytes)
+        return min(size, self.trailing.rows_to_sweep)
+
     def _pass_notices(self, nows: Floats = _NO_TIMES) -> None:
         notices = self.ledger.take_notices()
         if self.leads:
@@ -318,5 +331,6 @@ class Pipeline:
         step.answers = np.zeros(len(step), np.int8)
         step.is_unlearnt = np.zeros(len(step), np.bool_)
         self.counters.peek(step)
+        self.trailing.peek(step)
         self.baselines.peek(step)
         return step.features

@@ -38,7 +38,8 @@ class Explainer:
         self._all_names = layout.names
         self._limit_table = find_limits(job).tolist()
         self._time_left = TimeLeft(job)
-        self._takes = {name: field.take for name, field in job.field_settings.items()}
+        self._takes = {name: field.take for name, field in job.field_settings.items() if job.every}
+        self._trailing = {name: field.take for name, field in job.field_settings.items() if field.over}
 
     def __call__(self, step: Step, places: Indices) -> list[list[Reason]]:
         explained = self._explain_scores(step, places)
@@ -50,7 +51,9 @@ class Explainer:
             reasons[:] = [self._time_left(reason, step, row) for reason in reasons]
         for reason in chain.from_iterable(explained):
             remove_noise(reason, self._takes.get(reason["field"]))
-            if "kind" in reason:
+            if self._trailing.get(reason["field"]) in ("count", "distinct") and "kind" not in reason:
+                reason["typical"] = reason["typical"] and float(np.rint(max(reason["typical"], 0)))
+            if "kind" in reason or reason["field"] in self._trailing:
                 reason["text"] = phrase_reason(reason, self._units.get(reason["field"], ""))
         return explained
 

@@ -65,7 +65,7 @@ class Step:
     has_dismissal: Bools  # Whether some incident of the entity's has been dismissed.
     is_reset: Bools  # Whether any incident of the entity's has been closed from outside, by a verdict or its absence.
 
-    # Set by Counters.
+    # Set by Counters. For fields with `over`, Trailing replaces them with copies that hold the spans' values.
     values: Floats  # (n_rows, n_fields), in the user's units, with a counter as its rate.
     judged: Floats  # The same, but for buckets without what chance does to small counts.
     is_unjudged: Bools  # Where that is NaN and it is no news, as for a counter that gives no rate.

@@ -56,7 +56,8 @@ class Decoder:
         self._envelopes = {format: Envelopes(wanted, format) for format in ENVELOPE_FORMATS}
         self._times = TimeReader(job.zone, job.day_first)
         layout = Layout.of(job)
-        has_kinds = any(field.where or field.by for field in layout.fields) or job.input.format in METRIC_FORMATS
+        has_kinds = any((field.where and not field.over) or field.by for field in layout.fields)
+        has_kinds |= job.input.format in METRIC_FORMATS
         self._has_kinds = has_kinds or bool(job.every)  # Whether a record may well give only some fields, or none.
         self._absent_fields = AbsentFields(layout, has_kinds=self._has_kinds)
 

@@ -70,6 +70,8 @@ class Selector:
             own[:] = self._read(field.find_path(name), field, fields, sources, texts)
             if field.take == "share":
                 np.copyto(own, 0.0, where=~sources.find_passing(field.where) & ~is_absent(own))
+            elif field.over and not field.by:  # The record adds nothing to the span, but still has its value.
+                np.copyto(own, np.nan, where=~sources.find_passing(field.where))
             elif field.where:
                 np.copyto(own, ABSENT, where=~sources.find_passing(field.where))
         return Selected(numbers, is_wanted, texts)

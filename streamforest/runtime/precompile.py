@@ -16,6 +16,9 @@ from streamforest.online.regrouping.repeats import Repeats
 from streamforest.online.regrouping.routing import ORIGIN
 from streamforest.online.rows import Rows
 from streamforest.online.shaping.chance import remove_noise
+from streamforest.online.trailing.sweeping import drop_expired, shrink
+from streamforest.online.trailing.takes import Plan
+from streamforest.online.trailing.treaps import Arena, build, list_entries
 from streamforest.records.batch import Spans
 from streamforest.records.fields import METRIC_FORMATS
 from streamforest.records.formats.dates import read_dates
@@ -44,6 +47,8 @@ def precompile(job: Job) -> None:
     labels = job.labels and Labels(_LABEL, job.labels.task, job.labels.estimator, job.labels.embedding)
     if job.every or any(field.is_shaped for field in job.field_settings.values()) or job.input.format == "influx":
         _precompile_shaping()
+    if any(field.over for field in job.field_settings.values()):
+        _precompile_trailing()
     if job.needs_grouping:
         _precompile_regrouping()
     _precompile_reading(job.input.format)
@@ -80,6 +85,16 @@ def _precompile_shaping() -> None:
         if processor.buckets:
             processor.buckets.pass_time([0], 0.0)
         processor.flush()
+
+
+def _precompile_trailing() -> None:
+    job = Job.from_dict({"name": "any", "fields": {"recent": {"take": "count", "over": "1m"}}})
+    Processor(job).process({})
+    trees = Plan.of(job).trees
+    entries = list_entries(Arena.empty(), np.zeros(1, np.int32))
+    drop_expired(entries, trees, np.zeros(1))
+    shrink(entries, trees, 1)
+    build(Arena.empty(), entries, np.zeros(1, np.int8), np.zeros(1, np.int32))
 
 
 def _precompile_regrouping() -> None:
@@ -129,5 +144,6 @@ if __name__ == "__main__":
         precompile(Job.from_dict(settings))
         precompile(Job.from_dict(settings | {"entity": None, "seasons": {}}))
     _precompile_shaping()
+    _precompile_trailing()
     for format in METRIC_FORMATS:
         _precompile_reading(format)

@@ -37,7 +37,7 @@ def plot_fields(
         cells = reader.read_field(points, index)
         is_given = ~np.isnan(cells[:, 0])
         if is_given.any():
-            unit = " a second" if name in job.units else ""
+            unit = job.units.get(name, "").replace("/s", " a second")
             plot = make_plot(name + unit, points.times[is_given], cells[is_given], stories)
             plot["limit"] = reader.fields[index].limit
             plot["expected"] = next((_find_expected(reason) for reason in reasons if reason["field"] == name), None)

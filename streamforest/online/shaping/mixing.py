@@ -55,7 +55,7 @@ class Overlaps(Stage):
         self._mixing = mixing
         fields = Layout.of(job).fields
         is_metric = [bool(field.where or field.by) or job.input.format == "influx" for field in fields]
-        is_gauge = [field.type == "number" and not job.every for field in fields]
+        is_gauge = [field.type == "number" and not (job.every or field.over) for field in fields]
         self._columns = np.flatnonzero(np.logical_and(is_metric, is_gauge))
         self._lasts = self.by_entity["lasts"] = Table([("time", "f8"), ("value", "f8")], (len(self._columns),))
 

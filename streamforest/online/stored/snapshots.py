@@ -29,6 +29,8 @@ def fingerprint(job: Job) -> str:
     shapes = [[field.source, sorted(field.where.items()), field.by_paths, field.take] for field in layout.fields]
     if job.every or any(map(any, shapes)):  # Other jobs keep the fingerprints that they have in format 1.
         meaning += [job.every and float(job.every), shapes]
+    if any(field.over for field in layout.fields):
+        meaning.append([float(field.over or 0) for field in layout.fields])
     return hashlib.blake2b(msgspec.json.encode(meaning), digest_size=6).hexdigest()
 
 

@@ -85,7 +85,8 @@ class PointReader:
     def read_field(self, points: Points, index: int) -> Floats:
         """(n_points, 3). Counts are judged with noise added, which this takes out of their ranges."""
         cells = points.cells[:, :, index].copy()
-        if take := self.fields[index].take:
+        take = self.fields[index].take
+        if take and not self.fields[index].over:
             for cell in cells[:, LOW:]:
                 if not np.isnan(cell).any():
                     expected = {"low": cell[0], "high": cell[1], "typical": cell.mean()}

@@ -60,6 +60,17 @@ class LeafValues:
         values = [part.value for part in parts]
         return cls(start, np.concatenate(columns), np.concatenate(values), parts[0].n_columns)
 
+    @classmethod
+    def from_dense(cls, values: Floats) -> Self:
+        n_leaves, n_columns = values.shape
+        start = np.arange(n_leaves + 1, dtype=np.uint32) * np.uint32(n_columns)
+        return cls(start, np.tile(np.arange(n_columns, dtype=np.uint32), n_leaves), values, n_columns)
+
+    def as_dense(self) -> Floats:
+        values = np.zeros((len(self), self.n_columns))
+        values[np.arange(len(self)).repeat(np.diff(self.start)), self.column] = self.value
+        return values
+
     def __len__(self) -> int:
         return len(self.start) - 1
 

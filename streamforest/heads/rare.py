@@ -1,4 +1,8 @@
-"""Learning from a few confirmed cases: balanced bags of trees, with the anomaly score as a prior."""
+"""Learning from a few confirmed cases: balanced bags of trees, with the anomaly score as a prior.
+
+Balanced bags generalise from a few cases, but see too few other rows to tell many cases from those that look like
+them. So as cases accumulate, more and more of the trees are an ordinary random forest's.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,14 +14,20 @@ from streamforest.errors import ModelError
 from streamforest.heads.bags import Bags
 from streamforest.heads.ensemble import TreeEnsemble
 from streamforest.heads.out_of_bag import predict_out_of_bag
-from streamforest.trees.cart.rules import GrowthRules
+from streamforest.trees.cart.rules import ZOOMED, GrowthRules
 from streamforest.trees.sampling import Draws
 from streamforest.trees.tables import Floats
 
-# What each tree draws.
+# What a balanced bag draws.
 _OTHERS_PER_CASE = 6  # More outline the cases more closely, and fewer let the trees generalise from them.
 _LEAST_CASES = 4  # With repeats if need be, so that nearly every bag holds a case.
 _MOST_CASES = 256  # Bounds a tree's size, and the time to fit.
+
+# The ordinary trees.
+_EVEN_CASES = 30  # With this many, they are half of all,
+_MOST_ORDINARY_SHARE = 0.75  # and they are never more than this, since a mix does better than either kind.
+_MOST_ORDINARY_DRAWS = 8_192  # Of each class. It bounds the time to fit,
+_MOST_ORDINARY_DEPTH = 16  # and this the size of a tree.
 
 # The anomaly score s is taken as a share of (s + _PRIOR_FLOOR) / (s + _PRIOR_MIDPOINT), and mixed with the trees'.
 _PRIOR_FLOOR = 0.01  # Keeps the log odds finite at a score of 0.
@@ -52,26 +62,45 @@ class RareModel:
 
     @classmethod
     def fit(
-        cls, X: Floats, y: Floats, odds: float, rules: GrowthRules, n_trees: int, seed: int, n_threads: int = 1
+        cls,
+        X: Floats,
+        y: Floats,
+        odds: float,
+        rules: GrowthRules,
+        n_trees: int,
+        seed: int,
+        n_threads: int = 1,
+        columns: Draws | None = None,
     ) -> tuple[Self, Floats]:
-        """`y` is 1 or 0, and `odds` are those of a 1 in the stream. Also gives the out-of-bag probabilities."""
+        """`y` is 1 or 0, and `odds` are those of a 1 in the stream. Also gives the out-of-bag probabilities.
+
+        Each tree reads all columns, unless `columns` says how to draw them.
+        """
         n_cases = int(y.sum())
         n_others = len(y) - n_cases
-        share_of_class = np.where(y, 1 / n_cases, 1 / n_others)
         cases_per_bag = min(max(n_cases, _LEAST_CASES), _MOST_CASES)
         others_per_case = min(_OTHERS_PER_CASE, n_others / cases_per_bag)
-        bag_size = round(cases_per_bag * (1 + others_per_case))
-        rows = Draws(len(y), bag_size, replace=True, chances=share_of_class * np.where(y, 1, others_per_case))
-        bags = Bags(seed, range(n_trees), rows, Draws(X.shape[1], X.shape[1]))
-        ensemble = TreeEnsemble.fit(X, y[:, None], (2,), bags, rules, n_threads=n_threads)
+        n_balanced = n_trees - _count_ordinary_trees(n_trees, n_cases)
+        columns = columns or Draws(X.shape[1], X.shape[1])
+        all_bags = [Bags(seed, range(n_balanced), _draw(y, cases_per_bag, cases_per_bag * others_per_case), columns)]
+        all_rules = [rules]
+        if n_balanced < n_trees:
+            rows = _draw(y, min(n_cases, _MOST_ORDINARY_DRAWS), min(n_others, _MOST_ORDINARY_DRAWS))
+            all_bags.append(Bags(seed, range(n_balanced, n_trees), rows, columns))
+            all_rules.append(rules._replace(thresholds=ZOOMED, max_depth=_MOST_ORDINARY_DEPTH))
+        parts = [
+            TreeEnsemble.fit(X, y[:, None], (2,), bags, own_rules, n_threads=n_threads)
+            for bags, own_rules in zip(all_bags, all_rules, strict=True)
+        ]
+        ensemble = TreeEnsemble.join(parts)
 
         prior_weight = _PRIOR_CASES / (_PRIOR_CASES + math.sqrt(n_cases))
         model = cls(ensemble, prior_weight, slope=1.0, intercept=math.log(odds * others_per_case))
-        oob_shares = predict_out_of_bag(ensemble, [bags], X, n_threads)[:, 1]
+        oob_shares = predict_out_of_bag(ensemble, all_bags, X, n_threads)[:, 1]
         log_odds = model._mix_with_prior(oob_shares, X)
         if n_cases >= _LEAST_SCALING_CASES:
             has_oob = ~np.isnan(log_odds)
-            weights = n_cases * share_of_class / np.where(y, 1, odds)  # The rows of the stream that each stands for.
+            weights = np.where(y, 1, n_cases / n_others / odds)  # The rows of the stream that each stands for.
             model = model._fit_platt_scaling(log_odds[has_oob], y[has_oob], weights[has_oob])
         return model, model._as_probability(log_odds)
 
@@ -111,3 +140,15 @@ class RareModel:
             if step_size < _NEWTON_TOLERANCE:
                 break
         return model
+
+
+def _count_ordinary_trees(n_trees: int, n_cases: int) -> int:
+    if n_cases < _LEAST_SCALING_CASES:  # Only the scaling corrects probabilities for the mix.
+        return 0
+    return int(n_trees * min(n_cases / (n_cases + _EVEN_CASES), _MOST_ORDINARY_SHARE))
+
+
+def _draw(y: Floats, n_cases: float, n_others: float) -> Draws:
+    """A bag with about so many of each."""
+    chances = np.where(y, n_cases / y.sum(), n_others / (len(y) - y.sum()))
+    return Draws(len(y), round(n_cases + n_others), replace=True, chances=chances)

@@ -117,10 +117,15 @@ class Pipeline:
         while True:
             if learns and (self.learner.rows_to_review <= 0 or self.learner.has_lost_model):
                 self._review(wall)
+            if learns and self.supervisor and self.supervisor.rows_to_check <= 0:
+                self.supervisor.deliver(self.clock.latest, self.clock.latest, takes_carried=self.leads)
+                self.learner.revise_head()
             if done == len(rows):
                 return steps
             size = self.learner.rows_to_review if learns else LONGEST_STEP
             size = self._leave_room_for_spans(size)
+            if learns and self.supervisor:
+                size = min(size, self.supervisor.rows_to_check)
             size = self._follow_verdicts(rows.times[done : done + size])
             step = Step(self._take_fitting(rows, done, size), self.learner.model, wall)
             self._pass_notices()
@@ -146,6 +151,7 @@ class Pipeline:
             self.supervisor.deliver(math.inf if now else 0, now, takes_carried=self.leads)
             self.learner.refresh_head(now)
         self.learner.finish_rebuild()
+        self.learner.revise_head()
 
     def finish_learning(self) -> None:
         """At the end of the past: take the labels that are still to come, and build a model of all that is known."""

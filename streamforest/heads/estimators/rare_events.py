@@ -24,8 +24,9 @@ _ATTRIBUTES = {"classes_": Entry("ndarray of shape (2,)", "The mark of other row
 class RareEventClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
     """For a few confirmed cases, marked 1, among many unlabelled rows, marked 0. One case is enough.
 
-    Each tree sees some cases and a few times as many other rows, and an anomaly score serves as a prior. Probabilities
-    are corrected for that sampling, so they are those of a row being marked 1: mostly small. Rank by them.
+    Each tree sees some cases and a few times as many other rows, and an anomaly score serves as a prior. The more cases
+    there are, the more trees are an ordinary random forest's instead. Probabilities are corrected for that sampling,
+    so they are those of a row being marked 1: mostly small. Rank by them.
 
     Examples
     --------

@@ -163,6 +163,7 @@ class Join:
         """Rows that have waited long enough for a label are negative without one."""
         rows = self.rows
         ripe = np.flatnonzero((rows[:, _TIME] <= before) & (rows[:, _IS_TAUGHT] == 0))
+        ripe = ripe[np.lexsort((rows[ripe, _KEY], rows[ripe, _TIME]))]  # A restart may change the table's order.
         unlabelled = ripe[np.isnan(rows[ripe, LABEL])]
         rows[unlabelled, LABEL] = NO
         self._quality.add(rows[unlabelled, LABEL], rows[unlabelled, _GUESS])

@@ -15,8 +15,9 @@ from streamforest.online.labels.queue import LabelQueue, LateLabels
 from streamforest.online.labels.window import Labelled, LabelledWindow
 from streamforest.online.learning.episodes import FLAGGED
 from streamforest.online.learning.window import Sample
+from streamforest.online.scoring.generation import Generation
 from streamforest.online.stage import Part, Share, Stage
-from streamforest.online.step import Step
+from streamforest.online.step import LONGEST_STEP, Step
 from streamforest.records.label_messages import LabelMessages
 from streamforest.records.layout import Layout
 from streamforest.records.values import hash_texts
@@ -24,6 +25,12 @@ from streamforest.trees.tables import Floats
 
 # Gives the features of records from outside the stream, from their entities, times and values.
 Peek = Callable[[list[Any], Floats, Floats], Floats]
+
+# A head whose leaves follow drift needs new trees less often, once its window holds so many labels:
+_AMPLE_LABELS = 1_024
+_YOUNG_DUE_SHARE = 1 / 4  # when this share of some class is new,
+_FULL_DUE_SHARE = 3 / 4  # or this, once the window is full.
+_ALERTING_ROWS = 1_024  # Between two looks at whether a head that may flag is failing.
 
 
 class Supervisor(Stage):
@@ -37,6 +44,7 @@ class Supervisor(Stage):
         self.quality = LiveQuality(settings.task)
         self.join = Join(settings, self.labelled, self.quality) if settings.topic else None
         self.received = 0
+        self.rows_to_check = LONGEST_STEP  # Then labels are delivered and the head is revised, as at a review.
         self._settings = settings
         self._half_life = job.window.half_life
         self._n_fields = len(Layout.of(job).names)
@@ -50,6 +58,8 @@ class Supervisor(Stage):
 
     def process(self, step: Step) -> None:
         rows = step.rows
+        self.rows_to_check -= len(step)
+        self.labelled.latest.count_records(len(step))
         guesses = step.predictions.guesses if step.predictions else np.full(len(step), np.nan)
         if self.join:
             codes = np.full(len(step), np.nan)
@@ -97,6 +107,30 @@ class Supervisor(Stage):
     def changed_share(self) -> float:
         return self.labelled.changed_share()
 
+    def has_current_head(self, model: Generation) -> bool:
+        """Whether updates of its leaves will do for now, in place of new trees."""
+        size = self.labelled.size
+        if not (model.head and model.head.follows_drift) or size < min(_AMPLE_LABELS, self.labelled.capacity):
+            return False
+        return self.changed_share() < (_FULL_DUE_SHARE if size == self.labelled.capacity else _YOUNG_DUE_SHARE)
+
+    def revise(self, model: Generation) -> Generation:
+        """With what the latest labels say of its head. If that is nothing new, it is the same model."""
+        latest = self.labelled.latest
+        if model.head and model.head.follows_drift and latest.is_due:
+            updated = model.with_updated_leaves(self._settings, latest.unused)
+            latest.note_check(is_used=updated is not model)
+            return updated
+        return model.with_standing(is_failing=self.quality.is_failing)
+
+    def plan_check(self, model: Generation | None) -> None:
+        """`model` is the one that this replica may revise."""
+        head = model.head if model else None
+        if head and head.follows_drift:
+            self.rows_to_check = self.labelled.latest.estimate_wait()
+        else:
+            self.rows_to_check = _ALERTING_ROWS if head and head.flag_threshold < math.inf else LONGEST_STEP
+
     def gather(self) -> Labelled:
         return self.labelled.gather(self.codes.names)
 
@@ -125,13 +159,19 @@ class Supervisor(Stage):
             self.join.drop(share.partition)
 
     def snapshot_shared(self) -> Part:
-        part = {"labelled": self.labelled.snapshot_shared()}
+        part = {
+            "labelled": self.labelled.snapshot_shared(),
+            "rows_to_check": self.rows_to_check,
+            "yeses": self.quality.yeses.tolist(),
+        }
         if self.join:
             part |= {"join": self.join.snapshot_shared(), "queue": self._queue.snapshot()}
         return part
 
     def restore_shared(self, part: Part) -> None:
         self.labelled.restore_shared(part["labelled"])
+        self.rows_to_check = int(part.get("rows_to_check", LONGEST_STEP))
+        self.quality.yeses = np.array([bool(is_right) for is_right in part.get("yeses", ())], np.bool_)
         if self.join:
             self.join.restore_shared(part["join"])
             self._queue.restore(part["queue"], self._n_fields)

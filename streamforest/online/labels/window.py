@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamforest.online.labels.codes import NO
+from streamforest.online.labels.latest import LatestLabels
 from streamforest.online.learning.window import Sample
 from streamforest.online.stage import Part
 from streamforest.records.values import Label
@@ -31,12 +32,13 @@ class Labelled(NamedTuple):
     weights: Floats  # Under which classes have their shares of the stream.
     recent_counts: Floats  # How many recent records each row stands for.
     class_names: Mapping[float, Label]
+    latest: Floats  # The rows that were labelled last, with all their columns.
 
     def with_negatives(self, X: Floats, population: float) -> "Labelled":
         """With rows that stand for `population` records which are not rare events."""
         counts = np.append(self.recent_counts, np.full(len(X), population / len(X)))
         y = np.append(self.y, np.full(len(X), NO))
-        return Labelled(np.vstack([self.X, X]), y, counts, counts, self.class_names)
+        return self._replace(X=np.vstack([self.X, X]), y=y, weights=counts, recent_counts=counts)
 
 
 class LabelledWindow:
@@ -45,6 +47,7 @@ class LabelledWindow:
     def __init__(self, capacity: int, n_columns: int, *, has_classes: bool) -> None:
         self.capacity = capacity
         self.empty = Sample.empty(n_columns + N_OWN_COLUMNS, 0)
+        self.latest = LatestLabels(n_columns + N_OWN_COLUMNS)
         self._has_classes = has_classes
         self._settled = self.empty
         self._new: list[Sample] = []
@@ -68,6 +71,7 @@ class LabelledWindow:
         cutoffs = np.array([self._class_cutoffs.get(code, math.inf) for code in classes.tolist()])
         is_entering = rows.priorities < cutoffs[places]
         self._fresh.update(self._find_classes(rows)[is_entering].tolist())
+        self.latest.add(rows.values)
         self._hold(rows if may_replace else rows.take(is_entering))
 
     def review(self) -> None:
@@ -94,7 +98,7 @@ class LabelledWindow:
         log_counts = log_weights - log_weights.max(initial=-np.inf) - log_chances
         recent_counts = np.exp(np.minimum(log_counts, _MOST_LOG_COUNT))
         X = np.ascontiguousarray(rows.values[:, :AGE])
-        return Labelled(X, rows.values[:, LABEL], weights, recent_counts, dict(class_names))
+        return Labelled(X, rows.values[:, LABEL], weights, recent_counts, dict(class_names), self.latest.take_all())
 
     def snapshot(self, partition: int) -> Part:
         new = Sample.join([self.empty, *self._new])
@@ -112,10 +116,12 @@ class LabelledWindow:
         self._hold(new)
 
     def snapshot_shared(self) -> Part:
-        return {"fresh": dict(self._fresh)}
+        return {"fresh": dict(self._fresh), "latest": self.latest.snapshot()}
 
     def restore_shared(self, part: Part) -> None:
         self._fresh = Counter({float(code): int(count) for code, count in part["fresh"].items()})
+        if "latest" in part:  # Format 1 has none.
+            self.latest.restore(part["latest"])
 
     def _read_news(self, stored: Part, shift: float, known: set[tuple[float, float]]) -> Sample:
         rows = self.empty.read_like(stored).later_by(shift)

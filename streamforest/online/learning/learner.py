@@ -102,13 +102,14 @@ class Learner(Stage):
             else:
                 self.refresh_head(now)
             self.finish_rebuild(patience if self.model else None)
+        self.revise_head()
         self._plan_review(now)
 
     def rebuild(self, now: float) -> None:
         self._rebuilt_at = now
         self._rows_since_rebuild = 0
         self.memory.start_rebuild()
-        labelled = self._supervisor.gather() if self._supervisor else None
+        labelled = self._supervisor.gather() if self._supervisor and not self._can_keep_head() else None
         build = partial(
             build_model, self._job, self.model, self.memory.gather(now), Sample.join(self._recent), labelled
         )
@@ -119,9 +120,23 @@ class Learner(Stage):
         settings = self._job.labels
         if not (settings and self._supervisor and self.model) or self._rebuild or not self._rebuilder.may_build():
             return
-        if self._supervisor.changed_share() >= self._find_due_share(now):
+        is_due = self._supervisor.changed_share() >= self._find_due_share(now)
+        if is_due and not self._supervisor.has_current_head(self.model):
             build = partial(self.model.with_head, settings, self._supervisor.gather(), self.memory.gather(now))
             self._rebuild = self._rebuilder.start(build)
+
+    def revise_head(self) -> None:
+        """Update its leaves, or suspend its alerts. That is quick, so it is done on this thread."""
+        if self._supervisor:
+            own = self.model if self._rebuilder.may_build() else None
+            if own and not self._rebuild:
+                self._swap(self._supervisor.revise(own))
+            self._supervisor.plan_check(self.model if own else None)
+
+    def _can_keep_head(self) -> bool:
+        if not (self._supervisor and self.model):
+            return False
+        return self._supervisor.has_current_head(self.model) and self.model.can_pass_head_on(self._job)
 
     def finish_rebuild(self, patience: float | None = 0) -> None:
         """Swap in the model that is being built, if it is ready within so many seconds."""

@@ -44,13 +44,18 @@ class Rebuilder:
 def build_model(
     job: Job, current: Generation | None, training: Training, recent: Sample, labelled: Labelled | None
 ) -> Generation:
-    """`recent` are rows that looked normal, and that the new model must not flag."""
+    """`recent` are rows that looked normal, and that the new model must not flag.
+
+    Without `labelled`, any head of the current model is kept.
+    """
     model = Generation.build(job, training, current.embedding if current else None)
     if current and recent.size:
         X = encode_rarity(model.categories, recent.values, is_window=True)  # Many of them are in it.
         share = np.mean(model.detector.score(X, recent.is_unknown) >= FLAGGED)
         if share > _MOST_FLAGGED_SHARE:
             raise UnfitModel(f"it would flag {share:.0%} of the recent normal records")
+    if current and current.head and not labelled:
+        return model.with_head_of(current)
     if job.labels and labelled:
         try:
             return model.with_head(job.labels, labelled, training)

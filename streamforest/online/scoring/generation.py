@@ -1,6 +1,7 @@
 """Everything that scores a row, built together and swapped whole."""
 
 import hashlib
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -12,7 +13,7 @@ from streamforest.errors import ModelError
 from streamforest.job import Job, Labels
 from streamforest.online.features.columns import ModelColumns
 from streamforest.online.labels.codes import NO
-from streamforest.online.labels.window import Labelled
+from streamforest.online.labels.window import AGE, LABEL, Labelled
 from streamforest.online.rows import Bools
 from streamforest.online.scoring.categories import Category, encode_ranks, encode_rarity
 from streamforest.online.scoring.head import Head
@@ -87,9 +88,50 @@ class Generation:
         name = _make_id(self.id.encode() + labelled.y.tobytes())
         if _lacks_negatives(settings, labelled, training):
             labelled = labelled.with_negatives(training.window, training.population)
-        labelled = labelled._replace(X=self.make_head_table(settings, labelled.X))
-        head = Head.fit(settings, labelled, int(name, 16))
-        return replace(self, id=name, head=head) if head else self
+        n_columns = labelled.X.shape[1]
+        n_embedded = self.embedding.forest.n_trees if self.embedding and settings.embedding else 0
+        table = replace(self, head=None).make_head_table(settings, labelled.X)
+        head = Head.fit(settings, labelled._replace(X=table), range(n_columns, n_columns + n_embedded), int(name, 16))
+        if head is None:
+            return self
+        model = replace(self, id=name, head=head)
+        # The window reaches far back, so new trees too may be behind the latest labels.
+        return model.with_updated_leaves(settings, labelled.latest) if head.follows_drift else model
+
+    def can_pass_head_on(self, job: Job) -> bool:
+        """Not if the embedding that it reads is published, and is due to be regrown."""
+        return not (job.output.embedding and _needs_new_embedding(job, self.embedding))
+
+    def with_head_of(self, earlier: "Generation") -> "Generation":
+        """With the embedding and the encoding of categories that it was fitted on."""
+        assert earlier.head
+        head = replace(earlier.head, categories=earlier.head_categories)
+        return replace(self, id=_make_id((self.id + earlier.id).encode()), embedding=earlier.embedding, head=head)
+
+    def with_updated_leaves(self, settings: Labels, latest: Floats) -> "Generation":
+        """`latest` are labelled rows. If they show no need of a change, it is this one."""
+        assert self.head
+        if not len(latest):
+            return self
+        labels = latest[:, LABEL]
+        head = self.head.update(self.make_head_table(settings, np.ascontiguousarray(latest[:, :AGE])), labels)
+        return replace(self, id=_make_id(self.id.encode() + labels.tobytes()), head=head) if head else self
+
+    def with_standing(self, *, is_failing: bool) -> "Generation":
+        """Being part of the model, a head's suspension holds for every replica."""
+        if self.head is None or self.head.flag_threshold == math.inf or self.head.is_failing == is_failing:
+            return self
+        return replace(self, id=_make_id(self.id.encode()), head=replace(self.head, is_failing=is_failing))
+
+    def is_update_of(self, other: "Generation") -> bool:
+        """Whether it was made from that one by nothing but updates of the head's leaves."""
+        if not (self.head and other.head and self.head.follows_drift):
+            return False
+        return self.detector is other.detector and self.head.ensemble.forest is other.head.ensemble.forest
+
+    @property
+    def head_categories(self) -> tuple[Category, ...]:
+        return self.categories if self.head is None or self.head.categories is None else self.head.categories
 
     def check(self, job: Job) -> None:
         """Raise ModelError unless the parts of a loaded generation fit each other and the job."""
@@ -117,7 +159,7 @@ class Generation:
         self, settings: Labels, features: Floats, leaves: Leaves | None = None, scores: Floats | None = None
     ) -> Floats:
         """Leaves are numbered left to right, so a split on a leaf id cuts off whole subtrees: no one-hot is needed."""
-        columns: list[Floats | Leaves] = [encode_ranks(self.categories, features)]
+        columns: list[Floats | Leaves] = [encode_ranks(self.head_categories, features)]
         if self.embedding and settings.embedding:
             columns.append(self.embedding.apply(features) if leaves is None else leaves)
         if settings.task == "rare":

@@ -3,7 +3,7 @@
 import re
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from streamforest.errors import ModelError
@@ -103,8 +103,9 @@ class Catalogue(ModelList):
     def erase(self, entries: list[Entry]) -> KafkaReceipt:
         return erase_values(self._cluster.sink, self._cluster.models, 0, [entry.place for entry in entries])
 
-    def trim(self) -> KafkaReceipt:
+    def trim(self, replaced: Sequence[Entry] = ()) -> KafkaReceipt:
+        """Erase old and abandoned models, and those that are `replaced`."""
         unfinished = map(Entry.of, self._store.chunks.keys() - {entry.place for entry in self.entries})
         abandoned = [entry for entry in unfinished if entry.time < time.time() - _ABANDONED_SECONDS]
-        models = [entry for entry in self.entries if entry.kind == "model"]
-        return self.erase(models[:-KEPT_MODELS] + abandoned)
+        models = [entry for entry in self.entries if entry.kind == "model" and entry not in replaced]
+        return self.erase([*models[:-KEPT_MODELS], *abandoned, *replaced])

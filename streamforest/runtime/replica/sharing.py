@@ -21,6 +21,7 @@ from streamforest.runtime.replica.state_topic import Name, read_part
 
 TRAINER_PARTITION = 0
 _PUBLISHING_SECONDS = 1.0  # Between models, at the least. In a backlog, many are replaced at once.
+_UPDATING_SECONDS = 30.0  # The same, for one in which only the head's leaves are new. Under drift they always are.
 _REMEMBERED_PUBLICATIONS = 64  # Far more than can be on their way back from the topic at once.
 _LEAST_ADOPTED_SHARE = 1 / 2  # Of the rows in a replica's stopgap model, for a published one to replace it.
 
@@ -47,6 +48,7 @@ class Sharing:
         self._claim: _Claim | None = None
         self._published_at = -math.inf
         self._shared: Generation | None = None  # The last that was published or adopted.
+        self._update: Entry | None = None  # That one, if it was published as an update of the one before.
         self._current: Entry | None = None
         self._published: deque[StoredValue] = deque(maxlen=_REMEMBERED_PUBLICATIONS)
         self._receipts: list[KafkaReceipt] = []
@@ -69,7 +71,8 @@ class Sharing:
         if is_trainer:
             self._renew_claim()
             self._gather_samples()
-        if time.monotonic() >= self._published_at + _PUBLISHING_SECONDS:
+        pause = _UPDATING_SECONDS if self._has_only_update() else _PUBLISHING_SECONDS
+        if time.monotonic() >= self._published_at + pause:
             self.publish()
         # Until it has a shared model, a replica makes do with one of its own.
         self._rebuilder.is_allowed = not self.is_pinned and (is_trainer or self._shared is None)
@@ -86,11 +89,21 @@ class Sharing:
         is_new = generation is not self._shared
         if self.epoch is not None and generation and is_new and not self.is_pinned and not self._receipts:
             stored, receipt = self.catalogue.publish(generation, self.epoch)
+            is_update = self._has_only_update()
+            # An update takes the place of the last, or updates would push out all the models that one might pin.
+            replaced = [self._update] if self._update and is_update else []
+            self._update = Entry.of(stored) if is_update else None
             self._published.append(stored)
             self._published_at = time.monotonic()
             self._shared = generation
-            self._receipts = [receipt, self.catalogue.trim()]
+            self._receipts = [receipt, self.catalogue.trim(replaced)]
         return not self._receipts
+
+    def _has_only_update(self) -> bool:
+        generation = self._processor.pipeline.learner.model
+        if self.epoch is None or generation is None or self._shared is None:
+            return False
+        return generation.is_update_of(self._shared)
 
     def _follow(self) -> None:
         entry = self.catalogue.current
@@ -102,6 +115,7 @@ class Sharing:
         is_worse = stopgap is not None and entry.n_rows < _LEAST_ADOPTED_SHARE * stopgap.n_rows
         if entry.kind == "pin" or not (is_echo or is_worse):
             self._shared = self.catalogue.load(entry)
+            self._update = None
             learner.adopt(self._shared)
         self._current = entry
 

@@ -73,6 +73,7 @@ def _make_array(dtype: str, shape: list[int], data: Any) -> Any:
 
 _BASIC_KINDS = (
     Kind("array", np.ndarray, _make_array, _describe_array),
+    Kind("integer", int, lambda digits: int(digits), lambda value: {"digits": str(value)}),  # Over 64 bits.
     Kind("tuple", tuple, lambda items: tuple(items), lambda value: {"items": list(value)}),
     Kind("range", range, lambda start, stop: range(start, stop), lambda each: {"start": each.start, "stop": each.stop}),
 )

@@ -166,6 +166,11 @@ class Job(Section, frozen=True):
     @property
     def paths(self) -> list[str]:
         """All that the job reads of a record."""
+        return list(dict.fromkeys([*self.judged_paths, *self.output.keep]))
+
+    @property
+    def judged_paths(self) -> list[str]:
+        """Those of them that it does not merely copy."""
         paths = [settings.find_path(name) for name, settings in self.field_settings.items()]
         paths += [*self._role_paths, *self.where, *self.tags]
         for settings in self.field_settings.values():
@@ -253,7 +258,7 @@ class Job(Section, frozen=True):
         fields = self.field_settings
         elements = [f"{name}[{index}]" for name, settings in fields.items() for index in range(settings.size or 0)]
         plain = [name for name in self.fields if not fields[name].is_shaped]
-        for names in ([*self.fields, *elements], [*plain, *self._role_paths], self.tags):
+        for names in ([*self.fields, *elements], [*plain, *self._role_paths], self.tags, self.output.keep):
             for name, count in Counter(names).items():
                 if count > 1:
                     raise JobError(f"the job names {name!r} more than once")
@@ -267,6 +272,8 @@ class Job(Section, frozen=True):
             return
         if not (self.every.is_integer() and self.every <= _LONGEST_BUCKET):
             raise JobError("`every` is a whole number of seconds, up to a week")
+        if self.output.keep:
+            raise JobError("with `every`, a result has no one record for `output.keep` to copy from: use `tags`")
         if self.label_field or self.join_field:
             raise JobError("with `every`, a label belongs to a bucket: send it to `labels.topic`, with the result's id")
 

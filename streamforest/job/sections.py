@@ -17,6 +17,11 @@ _UNIT_NAMES = {
     "h": ("an hour", "hours"),
     "d": ("a day", "days"),
 }
+# The names alone then take at most half of a record's room for kept values.
+_MOST_KEPT = 32
+_LONGEST_KEPT_PATH = 120
+
+OMITTED = "_omitted"  # Among a record's kept values, the list of those that had to be left out.
 
 Format = Literal["json", "msgpack"]
 Task = Literal["classes", "rare", "regression"]
@@ -90,6 +95,12 @@ class Output(Section, frozen=True):
     format: Format = "json"
     embedding: bool = False
     rebuild_embedding: bool = False
+    keep: Annotated[list[Annotated[str, Meta(max_length=_LONGEST_KEPT_PATH)]], Meta(max_length=_MOST_KEPT)] = []
+    headers: bool = True
+
+    def __post_init__(self) -> None:
+        if OMITTED in self.keep:
+            raise JobError(f"{OMITTED!r} cannot be kept: results use that name for the fields that were left out")
 
 
 class Seasons(Section, frozen=True):

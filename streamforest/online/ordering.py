@@ -133,7 +133,8 @@ class Ordering:
 
     def _count_bytes(self) -> int:
         all_rows = [waiting.rows for waiting in self._waiting.values()]
-        return sum(rows.values.nbytes + _ROW_BYTES * len(rows) for rows in all_rows) + self._dead_bytes.total()
+        row_bytes = sum(rows.values.nbytes + rows.n_copied_bytes + _ROW_BYTES * len(rows) for rows in all_rows)
+        return row_bytes + self._dead_bytes.total()
 
     def _count_due(self, limit: tuple[float, int]) -> dict[int, int]:
         """By partition, the lowest first."""

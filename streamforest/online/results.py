@@ -17,7 +17,7 @@ from streamforest.online.incidents.events import Event, Notice
 from streamforest.online.rows import Bools, Rows
 from streamforest.online.step import Explain, Step
 from streamforest.records.batch import Batch, DeadLetter, Results, Spans
-from streamforest.records.encode import Column, Constant, ResultColumns, Sparse, encode_results
+from streamforest.records.encode import Column, Constant, Encoded, ResultColumns, Sparse, encode_results
 from streamforest.records.layout import Layout
 from streamforest.trees.tables import Floats
 
@@ -50,11 +50,11 @@ class Outcome:
 
     @cached_property
     def results(self) -> Results:
-        """In the job's output format, each with its input's key and partition."""
+        """In the job's output format, each with its input's key, headers and partition."""
         values = self.encode(self.job.output.format)
         if self.rows is None:
             return Results(np.empty(0, np.int32), Spans.nulls(0), values)
-        return Results(self.rows.partitions, self.rows.keys, values)
+        return Results(self.rows.partitions, self.rows.keys, values, self.rows.headers)
 
     def encode(self, format: Format) -> Spans:
         return encode_results(self._make_columns(), format)
@@ -86,6 +86,8 @@ class Outcome:
         members: Members = {}
         if step.rows.entities is not None:
             members["entity"] = step.rows.entities.tolist()
+        if step.rows.kept:
+            members["record"] = Encoded(Spans.join([step.rows.kept]).data)
         if step.rows.buckets is not None:
             members |= self._describe_buckets(step)
         if step.model is None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -35,6 +36,7 @@ _COLUMNS = (
     "judged",
     "value_times",
 )
+_SPANS = "keys", "kept", "headers"
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,8 @@ class Rows:
     marks: NDArray[Any] | None = None  # Of MARK.
     tags: Floats | None = None  # A hash of each row's, whose text is among those of the categories.
     origins: NDArray[Any] | None = None  # Of ORIGIN, for rows that are regrouped: where their messages are.
+    kept: Spans | None = None  # What `output.keep` names, as a line of JSON.
+    headers: Spans | None = None  # Of the rows' results. None if no row has any.
     # Only for buckets.
     buckets: Objects | None = None  # Their ids.
     judged: Floats | None = None  # `values`, with what chance does to small counts taken out.
@@ -81,6 +85,8 @@ class Rows:
             is_unknown=columns.is_unknown,
             marks=columns.marks,
             tags=columns.tags,
+            kept=columns.kept,
+            headers=columns.headers,
         )
 
     @classmethod
@@ -101,13 +107,16 @@ class Rows:
         columns: dict[str, Any] = {}
         for name in first._column_names():
             columns[name] = np.concatenate([getattr(part, name) for part in parts])
+        for name in _SPANS:
+            if any(getattr(part, name) for part in parts):
+                columns[name] = Spans.join([getattr(part, name) or Spans.nulls(len(part)) for part in parts])
         texts: dict[float, str] = {}
         for part in parts:
             texts.update(part.category_texts)
         if len(texts) > _MOST_TEXTS_A_ROW * len(columns["offsets"]):
             hashes = np.append(columns["values"], columns.get("tags", []))
             texts = {code: texts[code] for code in np.intersect1d(list(texts), hashes).tolist()}
-        return replace(first, **columns, keys=Spans.join([part.keys for part in parts]), category_texts=texts)
+        return replace(first, **columns, category_texts=texts)
 
     def __len__(self) -> int:
         return len(self.offsets)
@@ -121,9 +130,19 @@ class Rows:
             return RecordIds(self.topic, partitions, offsets, parts)
         return RecordIds(self.topic, self.partitions, self.offsets, self.parts)
 
+    @property
+    def n_copied_bytes(self) -> int:
+        """Of what the results get from their records."""
+        return sum(int(spans.lengths.clip(0).sum()) for spans in (self.kept, self.headers) if spans)
+
+    def read_kept(self, row: int) -> dict[str, Any]:
+        line = self.kept and self.kept.item(row)
+        return msgspec.json.decode(line, type=dict[str, Any]) if line else {}
+
     def take(self, places: Indices | slice) -> "Rows":
         columns = {name: take_rows(getattr(self, name), places) for name in self._column_names()}
-        return replace(self, **columns, keys=self.keys.take(places))
+        columns |= {name: getattr(self, name).take(places) for name in _SPANS if getattr(self, name)}
+        return replace(self, **columns)
 
     def _column_names(self) -> list[str]:
         return [name for name in _COLUMNS if getattr(self, name) is not None]

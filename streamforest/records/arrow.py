@@ -134,6 +134,17 @@ class ArrowTable:
         distinct = coded.dictionary.to_pylist()
         return list(map(distinct.__getitem__, coded.indices.to_numpy().tolist()))
 
+    def read_unchanged(self, path: str) -> list[Any]:
+        members = [name.removeprefix(f"{path}.") for name in self.names if name.startswith(f"{path}.")]
+        if members and not self.has(path):  # An object, which has been flattened.
+            keys = list(dict.fromkeys(member.partition(".")[0] for member in members))
+            columns = [self.read_unchanged(f"{path}.{key}") for key in keys]
+            return [dict(zip(keys, values, strict=True)) for values in zip(*columns, strict=True)]
+        (column,) = self._find([path])
+        if pa.types.is_temporal(column.type):  # Python cannot hold them all.
+            column = column.cast(pa.string())
+        return list(column.to_pylist())
+
     def _find(self, paths: Sequence[str]) -> list[pa.Array]:
         places = self._header.find(paths)
         if missing := [path for path in paths if path not in places]:

@@ -93,6 +93,9 @@ class Table(Protocol):
     def read_values(self, path: str, zone: tzinfo, *, is_vector: bool = False, is_any: bool = False) -> list[Any]:
         """Texts or numbers, with times as epoch seconds. With `is_any`, lists too."""
 
+    def read_unchanged(self, path: str) -> list[Any]:
+        """The cells as they are, for `output.keep`."""
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -162,6 +165,7 @@ class Results(NamedTuple):
     partitions: NDArray[np.int32]
     keys: Spans
     values: Spans
+    headers: Spans | None = None  # Those of the input records that are passed on.
 
 
 class DeadLetter(NamedTuple):
@@ -173,3 +177,4 @@ class DeadLetter(NamedTuple):
     key: bytes | None
     value: bytes
     reason: str
+    headers: bytes | None = None  # The record's own, as they lie on the wire.

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from streamforest.job import Job
 from streamforest.records.absence import AbsentFields, find_empty_records, is_absent
-from streamforest.records.batch import NULL, Batch, DeadLetter
+from streamforest.records.batch import NULL, Batch, DeadLetter, Spans
 from streamforest.records.envelopes import ENVELOPE_FORMATS, Envelopes
 from streamforest.records.fields import METRIC_FORMATS, FieldReader
+from streamforest.records.headers import VALUE_HEADERS, pass_on
+from streamforest.records.keeping import KeptWriter
 from streamforest.records.layout import Layout
 from streamforest.records.naming import Namer, read_tags
 from streamforest.records.parsed import Fields
@@ -39,6 +41,8 @@ class Columns(NamedTuple):
     category_texts: dict[float, str]  # By hash.
     dead_letters: list[DeadLetter]
     counts: Counter[str]  # Of the records that were `skipped` or a `tombstone`, and of `unreadable` values.
+    kept: Spans | None  # What `output.keep` names, as a line of JSON.
+    headers: Spans | None  # Those that the row's result gets. None if no row has any.
 
 
 class Decoder:
@@ -51,7 +55,8 @@ class Decoder:
         optional = [job.label_field] if job.label_field else []  # A file to be scored need not have labels.
         sources = self._selector.sources
         scalar_paths = self._selector.scalar_paths
-        wanted = Wanted(list(sources), scalar_paths, job.time)
+        wanted = Wanted(list(sources), scalar_paths, job.time, job.output.keep)
+        self._kept_writer = KeptWriter(job.output.keep)
         self._reader = FieldReader(sources, scalar_paths, job.zone, optional, job.input, wanted)
         self._envelopes = {format: Envelopes(wanted, format) for format in ENVELOPE_FORMATS}
         self._times = TimeReader(job.zone, job.day_first)
@@ -98,6 +103,7 @@ class Decoder:
             skipped=everything.n_skipped + len(everything.rows) - len(fields.rows),
             unreadable=0 if fields.is_unreadable is None else int(np.count_nonzero(fields.is_unreadable[records])),
         )
+        headers = pass_on(batch.headers, VALUE_HEADERS) if job.output.headers and not job.every else None
         return Columns(
             rows=fields.rows[records],
             numbers=numbers,
@@ -109,8 +115,10 @@ class Decoder:
             keys=None if keys is None else _take(keys, records),
             times=None if times is None else times[records],
             category_texts=selected.category_texts | tag_texts,
-            dead_letters=faults.make_dead_letters(batch, fields.rows),
+            dead_letters=faults.make_dead_letters(batch, fields.rows, has_headers=job.output.headers),
             counts=counts,
+            kept=self._kept_writer.write([_take(values, records) for values in fields.kept]) if fields.kept else None,
+            headers=headers and headers.take(fields.rows[records]),
         )
 
     def _read(self, batch: Batch, format: str) -> Fields:

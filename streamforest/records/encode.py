@@ -16,8 +16,10 @@ from streamforest.records.batch import Spans
 from streamforest.records.ids import Ids
 
 _JSON = msgspec.json.Encoder()
+_JSON_DECODER = msgspec.json.Decoder()
 _MSGPACK = msgspec.msgpack.Encoder()
 _NEWLINE = ord("\n")
+_MSGPACK_INTEGERS = range(-(2**63), 2**64)
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,17 @@ class Sparse:
         return map(self.by_row.get, range(self.n_rows), repeat(msgspec.UNSET))
 
 
-Column = list[Any] | Constant | Sparse
+@dataclass(frozen=True)
+class Encoded:
+    """A member that is JSON already."""
+
+    lines: bytes  # One for each result.
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(_JSON_DECODER.decode_lines(self.lines))
+
+
+Column = list[Any] | Constant | Sparse | Encoded
 
 
 @dataclass(frozen=True)
@@ -58,15 +70,29 @@ class ResultColumns:
 def encode_results(parts: Sequence[ResultColumns], format: Format) -> Spans:
     """With JSON, the buffer is JSON Lines."""
     if format == "msgpack":
-        return encode_objects(chain.from_iterable(parts), format)
+        return encode_objects(parts, format)
     spliced = [_encode_json(part) for part in parts]
     lengths = np.concatenate([np.empty(0, np.int64), *(lengths for _, lengths in spliced)])
     return Spans.of_lines(b"".join([lines.data for lines, _ in spliced]), np.cumsum(lengths) - 1)
 
 
-def encode_objects(objects: Iterable[Any], format: Format) -> Spans:
+def encode_objects(groups: Sequence[Iterable[Any]], format: Format) -> Spans:
+    """Of each group's objects, which may be gone through twice."""
     encoder = _MSGPACK if format == "msgpack" else _JSON
-    return Spans.of(list(map(encoder.encode, objects)))
+    try:
+        return Spans.of(list(map(encoder.encode, chain(*groups))))
+    except OverflowError:
+        objects = _spell_big_integers(msgspec.to_builtins(list(chain(*groups))))
+        return Spans.of(list(map(encoder.encode, objects)))
+
+
+def _spell_big_integers(value: Any) -> Any:
+    """As text, where a kept one is too big for MessagePack."""
+    if isinstance(value, dict):
+        return {key: _spell_big_integers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_spell_big_integers, value))
+    return str(value) if isinstance(value, int) and value not in _MSGPACK_INTEGERS else value
 
 
 @cache
@@ -89,6 +115,8 @@ def _encode_json(results: ResultColumns) -> tuple[NDArray[np.uint8], NDArray[np.
             continue
         if isinstance(column, Sparse):
             blocks += [shared + b"\n", _encode_sparse(key, column)]
+        elif isinstance(column, Encoded):
+            blocks += [shared + key + b"\n", column.lines]
         else:
             blocks += [shared + key + b"\n", _JSON.encode_lines(column)]
         shared = b""

@@ -48,7 +48,7 @@ class Faults:
         kept = self.drop_from_array(np.arange(len(column)))
         return list(map(column.__getitem__, kept.tolist()))
 
-    def make_dead_letters(self, batch: Batch, rows: NDArray[np.intp]) -> list[DeadLetter]:
+    def make_dead_letters(self, batch: Batch, rows: NDArray[np.intp], *, has_headers: bool = False) -> list[DeadLetter]:
         """`rows` gives each place's message. One that holds several bad records is one letter."""
         letters = []
         last_row = -1
@@ -64,6 +64,7 @@ class Faults:
                 batch.keys.item(row),
                 batch.values.item(row) or b"",
                 self.reasons[place],
+                batch.headers.item(row) if has_headers and batch.headers else None,
             )
             letters.append(letter)
         return letters

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import tzinfo
 from functools import cache, partial
+from operator import methodcaller
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamforest.errors import InputError
 from streamforest.job import Field
 from streamforest.job.sections import Input
 from streamforest.records.absence import take_unreadable
@@ -16,6 +18,7 @@ from streamforest.records.converters import Converter, choose_converter
 from streamforest.records.documents import Decoded, DocumentDecoder, Failure
 from streamforest.records.faults import Faults, describe_error
 from streamforest.records.formats.influx import InfluxReader
+from streamforest.records.keeping import KeptShape, read_kept
 from streamforest.records.layout import Layout
 from streamforest.records.parsed import Fields
 from streamforest.records.schema import make_shapes
@@ -28,6 +31,7 @@ _VALUES_PER_CHUNK = 4_096  # Few enough Python objects to stay in the processor'
 _LEAST_CHUNK_ROWS = 64  # Or else the work for each chunk would outweigh that gain.
 
 Rows = NDArray[np.intp]
+_Decode = Callable[[DocumentDecoder], Decoded]  # Of some messages, with either of a reader's decoders.
 
 
 class _MetricReader(Protocol):
@@ -58,9 +62,13 @@ class FieldReader:
         self._vector_sizes = {name: field.size for name, field in fields.items() if field.size}
         self._other_paths = [*self._vector_sizes, *self._scalar_paths]
         shapes = make_shapes(self._number_paths, self._other_paths, len(self._vector_sizes))
-        self._documents = DocumentDecoder(shapes, [*self._number_paths, *self._other_paths])
+        self._kept_paths = wanted.kept if wanted else ()
+        paths = [*self._number_paths, *self._other_paths, *self._kept_paths]
+        self._documents = DocumentDecoder(shapes, paths)
+        self._kept_documents = DocumentDecoder([KeptShape(self._kept_paths)], paths)
         self._find_converter = cache(partial(choose_converter, settings=settings or Input(), wanted=wanted or Wanted()))
         self._find_metric_reader = cache(partial(_make_metric_reader, self.layout.names, self._scalar_paths))
+        self._find_kept_reader = cache(partial(_make_metric_reader, [], self._kept_paths))
 
     def read(self, batch: Batch, format: str) -> Fields:
         rows = np.flatnonzero(batch.values.lengths != NULL)
@@ -86,13 +94,17 @@ class FieldReader:
                 others[path] = [None] * len(rows)
             else:
                 others[path] = table.read_values(path, self._zone, is_vector=path in self._vector_sizes)
-        return self._fill_vectors(Fields(rows, np.ascontiguousarray(columns.T), others, faults))
+        kept = list(map(table.read_unchanged, self._kept_paths))
+        return self._fill_vectors(Fields(rows, np.ascontiguousarray(columns.T), others, faults, kept=kept))
 
     def _read_metrics(self, batch: Batch, rows: Rows, format: str) -> Fields:
-        fields = self._find_metric_reader(format).read(batch, rows)
-        if _OWN_TIME_PATH in fields.scalars and fields.times is not None:
-            fields.scalars[_OWN_TIME_PATH] = fields.times.tolist()
-        return fields
+        fields = _add_own_times(self._find_metric_reader(format).read(batch, rows))
+        if not self._kept_paths:
+            return fields
+        if format == "otlp":
+            raise InputError("OTLP metrics need `every`, so they cannot have `output.keep`")
+        kept = _add_own_times(self._find_kept_reader(format).read(batch, rows))
+        return fields._replace(kept=list(map(list, kept.scalars.values())))
 
     def _read_converted(self, batch: Batch, rows: Rows, converter: Converter) -> Fields:
         def convert(message: bytes | None) -> list[Any]:
@@ -101,22 +113,27 @@ class FieldReader:
             except Exception as error:
                 return [Failure(describe_error(error, converter.name))]
 
-        def decode(messages: Spans) -> Decoded:
-            return self._documents.convert(list(map(convert, messages.to_list())))
+        def prepare(messages: Spans) -> _Decode:
+            return methodcaller("convert", list(map(convert, messages.to_list())))
 
-        return self._read_chunks(converter.find_messages(batch), rows, decode)
+        return self._read_chunks(converter.find_messages(batch), rows, prepare)
 
     def _read_documents(self, values: Spans, rows: Rows, format: str) -> Fields:
-        return self._read_chunks(values, rows, partial(self._documents.decode, format=format))
+        return self._read_chunks(values, rows, lambda messages: methodcaller("decode", messages, format))
 
-    def _read_chunks(self, values: Spans, rows: Rows, decode: Callable[[Spans], Decoded]) -> Fields:
+    def _read_chunks(self, values: Spans, rows: Rows, prepare: Callable[[Spans], _Decode]) -> Fields:
         faults = Faults()
         counts = np.ones(len(rows), np.intp)
         parts = [np.empty((0, len(self._number_paths)))]
         others: list[list[Any]] = [[] for _ in self._other_paths]
+        kept: list[list[Any]] = [[] for _ in self._kept_paths]
         n_records = 0
         for chunk in self._cut_chunks(len(rows)):
-            decoded = decode(values.take(rows[chunk]))
+            decode = prepare(values.take(rows[chunk]))
+            decoded = decode(self._documents)
+            if kept:
+                for index, part in read_kept(decode(self._kept_documents), decoded).items():
+                    kept[index] += part
             if decoded.counts is not None:
                 counts[chunk] = decoded.counts
             for place, reason in decoded.reasons.items():
@@ -133,7 +150,8 @@ class FieldReader:
             numbers[:, self._number_columns] = plain
         scalars: dict[str, Sequence[Any]] = dict(zip(self._other_paths, others, strict=True))
         n_empty = int(np.count_nonzero(counts == 0))
-        return self._fill_vectors(Fields(np.repeat(rows, counts), numbers, scalars, faults, n_skipped=n_empty))
+        fields = Fields(np.repeat(rows, counts), numbers, scalars, faults, n_skipped=n_empty, kept=kept)
+        return self._fill_vectors(fields)
 
     def _cut_chunks(self, n_messages: int) -> Iterable[slice]:
         size = max(_LEAST_CHUNK_ROWS, _VALUES_PER_CHUNK // (len(self.layout.names) + 1))
@@ -146,6 +164,12 @@ class FieldReader:
             fields.numbers[:, first : first + size] = vectors
             fields.faults.add(wrong, f"wrong size in {name}: expected {size} numbers")
         return fields
+
+
+def _add_own_times(fields: Fields) -> Fields:
+    if _OWN_TIME_PATH in fields.scalars and fields.times is not None:
+        fields.scalars[_OWN_TIME_PATH] = fields.times.tolist()
+    return fields
 
 
 def _make_metric_reader(number_paths: Sequence[str], scalar_paths: Sequence[str], format: str) -> _MetricReader:

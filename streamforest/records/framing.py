@@ -12,13 +12,12 @@ from uuid import UUID
 import numpy as np
 
 from streamforest.records.batch import Batch, Spans
-from streamforest.records.headers import read_headers
+from streamforest.records.headers import SCHEMA_HEADER, read_headers
 
 SchemaId = int | UUID
 Schemas = Mapping[SchemaId, Any]
 _Schema = TypeVar("_Schema")
 
-SCHEMA_HEADER = b"__value_schema_id"
 _ID_MAGIC = 0
 _GUID_MAGIC = 1
 _PREFIX_BYTES = {_ID_MAGIC: 5, _GUID_MAGIC: 17}

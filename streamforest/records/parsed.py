@@ -27,6 +27,7 @@ class Fields(NamedTuple):
     times: Floats | None = None  # Epoch seconds, where the format has a place for them.
     marks: NDArray[Any] | None = None  # Of MARK, where the format tells them.
     n_skipped: int = 0  # Records that have been left out already, since no job could want them or this one does not.
+    kept: Sequence[list[Any]] = ()  # For each path in `output.keep`, the records' values.
 
     def take(self, places: NDArray[np.intp]) -> "Fields":
         """`places` rise, and include every record with a fault."""
@@ -38,6 +39,7 @@ class Fields(NamedTuple):
             None if self.is_unreadable is None else self.is_unreadable[places],
             None if self.times is None else self.times[places],
             None if self.marks is None else self.marks.take(places),
+            kept=[list(take_values(values, places)) for values in self.kept],
         )
 
 

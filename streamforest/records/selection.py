@@ -37,7 +37,7 @@ class Selector:
         # What a reader is to fetch. A path that is wanted both ways is read as text.
         self.scalar_paths = [path for path in dict.fromkeys(named) if path]
         scalar_paths = set(self.scalar_paths)
-        self.sources = {path: vectors.get(path, Field()) for path in job.paths if path not in scalar_paths}
+        self.sources = {path: vectors.get(path, Field()) for path in job.judged_paths if path not in scalar_paths}
         self._source_names = Layout.of_fields(self.sources).names
         self._source_columns = {name: column for column, name in enumerate(self._source_names)}
         self._plain_columns = {

@@ -13,8 +13,11 @@ class Wanted:
     A name counts wherever a path has it. That may convert a namesake at another depth, but never too little.
     """
 
-    def __init__(self, numbers: Sequence[str] = (), others: Sequence[str] = (), time: str | None = None) -> None:
-        paths = [*numbers, *others]
+    def __init__(
+        self, numbers: Sequence[str] = (), others: Sequence[str] = (), time: str | None = None, kept: Sequence[str] = ()
+    ) -> None:
+        paths = [*numbers, *others, *kept]
+        self.kept = kept
         self.numbers = numbers
         self.time = time
         self.is_everything = not paths
@@ -27,6 +30,10 @@ class Wanted:
 
     def is_time(self, name: str) -> bool:
         return self.is_everything or f".{self.time or ''}".endswith(f".{name}")
+
+    def is_kept(self, name: str) -> bool:
+        """Then all that lies within it is wanted too. So may be any element, or any entry of a map."""
+        return any(name in _STEP.split(path) for path in self.kept)
 
     def is_number(self, name: str) -> bool:
         return any(f".{path}".endswith(f".{name}") for path in self.numbers)

@@ -22,6 +22,7 @@ from streamforest.online.trailing.treaps import Arena, build, list_entries
 from streamforest.records.batch import Spans
 from streamforest.records.fields import METRIC_FORMATS
 from streamforest.records.formats.dates import read_dates
+from streamforest.records.headers import VALUE_HEADERS, add_headers, pass_on, read_headers
 from streamforest.records.inputs import as_batch
 from streamforest.records.values import hash_texts
 from streamforest.runtime.kafka.wire.partitioner import rows_by_partition
@@ -125,6 +126,9 @@ def _make_up_records(job: Job, count: int) -> list[bytes]:
 
 
 def _precompile_kafka(values: Spans) -> None:
+    headers = add_headers({"made": "up"})
+    read_headers(headers)
+    pass_on(Spans.of([headers]), VALUE_HEADERS)
     records = Records.of(values, values)
     _, rows = next(rows_by_partition(np.zeros(len(values.starts), np.int32), records.keys, 1, 2))
     batch = next(write_batches(records, rows[:2], 1 << 20, 0, 0))

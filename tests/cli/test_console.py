@@ -48,6 +48,17 @@ def serving(app):
         server.shutdown()
 
 
+def test_kept_values_are_shown_as_text():
+    fleet = Fleet(1, output={"keep": ["note", "order"]})
+    odd = {"cpu": 500, "note": "<script>x", "order": {"id": 2**70, "item": "<b>"}}
+    records = fleet.records(400) + fleet.records(10, lambda record: record | odd)
+    client = make_app(MemoryDesk(fleet.processor.job, b"\n".join(records)), None).test_client()
+    link = re.search(r'href="(/incidents?/\w+)"', client.get("/").text)[1]
+    text = client.get(link).text
+    assert "note=&lt;script&gt;x" in text
+    assert f'order={{"id":{2**70},"item":"\\u003cb\\u003e"}}' in text
+
+
 def test_an_incident_is_plotted_and_answered_on_a_phone(desk, page):
     page.set_viewport_size(PHONE)
     with serving(make_app(desk, None)) as address:

@@ -225,6 +225,7 @@ class Grouper:
             time=max(member.time for member in members),
             started=min(member.started for member in members),
             record=typical.record,
+            kept=typical.kept,
             score=None,
             reasons=typical.reasons[:1],
             backlog=all(member.backlog for member in members),

@@ -1,7 +1,7 @@
 """An incident, and the events that tell of it."""
 
 from datetime import UTC, datetime
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -36,6 +36,7 @@ class Incident(msgspec.Struct):
     worst: float | None = None  # The farthest that the first reason's field has gone.
     interval: float = 0.0  # The usual seconds between the entity's rows.
     hold: Hold | None = None
+    kept: dict[str, Any] = {}  # What `output.keep` names, of the record that opened it.
 
     def __post_init__(self) -> None:
         reasons = [*self.reasons, self.latest] if self.latest else self.reasons
@@ -59,6 +60,7 @@ class Event(msgspec.Struct, omit_defaults=True):
     backlog: bool
     cause: str | None = None
     worst: float | None = None  # Only when it closes.
+    kept: dict[str, Any] = {}  # Of `record`.
     tags: dict[str, str] = {}  # For a fleet, those that all members share.
     group: str | None = None  # The id of the fleet incident that it belongs to.
     # For a fleet.
@@ -92,5 +94,6 @@ def make_event(incident: Incident, time: float, cause: str | None = None) -> Eve
         backlog=not incident.is_live,
         cause=cause,
         worst=incident.worst if cause else None,
+        kept=incident.kept,
         tags=incident.tags,
     )

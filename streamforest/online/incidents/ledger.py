@@ -257,6 +257,7 @@ class Ledger(Stage):
             started=time,
             opened=time,
             record=record,
+            kept=step.rows.read_kept(row),
             score=None if step.model is None else float(step.scores[row]),
             reasons=reasons,
             latest=reasons[0] if reasons else None,
@@ -321,6 +322,7 @@ class Ledger(Stage):
                 incident.latest = incident.reasons[0] if incident.reasons else None
                 incident.worst = _find_value(incident.latest)
                 incident.record = step.rows.ids[row]
+                incident.kept = step.rows.read_kept(row)
             self.hold_or_release(slot, kind, float(step.nows[row]), None)
 
     def _announce(self, incident: Incident) -> None:

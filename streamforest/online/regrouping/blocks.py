@@ -16,6 +16,8 @@ from streamforest.online.regrouping.routing import ORIGIN, number_names
 from streamforest.online.rows import Objects, Rows
 from streamforest.packing import VERSION, pack, unpack
 from streamforest.records.batch import NULL, Batch, DeadLetter, Spans
+from streamforest.records.headers import VALUE_HEADERS, pass_on
+from streamforest.records.keeping import split_lines
 from streamforest.records.layout import Layout
 from streamforest.records.marks import BAR, MARK
 from streamforest.records.naming import NO_TAGS
@@ -23,6 +25,7 @@ from streamforest.trees.tables import Floats
 
 BLOCK_KEY = b"format %d" % VERSION
 _KEY_PATTERN = re.compile(rb"format (\d{1,9})")
+_KEPT_DECODER = msgspec.json.Decoder(dict[str, Any])
 _REMEMBERED_BLOCKS = 64
 _MOST_INPUT_PARTITIONS = 100_000  # Far more than a topic has. Only a damaged block names more.
 
@@ -45,6 +48,9 @@ class _Block(msgspec.Struct):
     is_unknown: Any = None
     tags: Any = None  # Hashes, whose texts are among those of the categories.
     marks: dict[str, Any] | None = None  # The columns of MARK.
+    kept: bytes | None = None  # A line of JSON for each row.
+    headers: bytes = b""
+    header_lengths: Any = None
 
 
 class BlockWriter:
@@ -84,8 +90,11 @@ class BlockWriter:
             codes, block.names = number_names(rows.entities)
             block.entities = codes.astype(np.int32)
         if self._has_keys and (rows.keys.lengths != NULL).any():
-            block.keys = Spans.join([rows.keys]).data
-            block.key_lengths = rows.keys.lengths.astype(np.int32)
+            block.keys, block.key_lengths = _pack_spans(rows.keys)
+        if rows.headers:
+            block.headers, block.header_lengths = _pack_spans(rows.headers)
+        if rows.kept:
+            block.kept, _ = _pack_spans(rows.kept)
         if rows.labels is not None:
             block.labels = rows.labels.tolist()
         if rows.join_keys is not None:
@@ -108,6 +117,7 @@ class BlockReader:
         self.usual_rows = 1.0  # In a block, of late. It turns offsets into records, roughly.
         self._job = job
         self._fields = _describe_fields(Layout.of(job))
+        self._nothing_kept = msgspec.json.encode(dict.fromkeys(job.output.keep)) + b"\n"
         self._n_blocks = 0
         # Rows can be joined only if they have the same columns, so once a block has had one of these, all get it.
         self._has_marks = False
@@ -124,7 +134,7 @@ class BlockReader:
             try:
                 block = msgspec.convert(unpack(value, ()), _Block)
                 rows = self._make_rows(block, partition, offset)
-            except (ModelError, msgspec.DecodeError):
+            except (ModelError, msgspec.DecodeError, UnicodeError, RecursionError):
                 reason = "not a block of regrouped rows: only the job may write to this topic"
                 dead_letters.append(DeadLetter(batch.topic, partition, offset, key, value, reason))
                 continue
@@ -145,7 +155,7 @@ class BlockReader:
         count = block.times.size
         times = _check(block.times, np.float64, count)
         values = _check(block.values, np.float64, count, len(block.fields))
-        _require(not (np.isinf(times).any() or np.isinf(values).any()))
+        _require(not np.isinf(times).any())
         is_unknown = None
         if block.is_unknown is not None:
             is_unknown = self._arrange(block, _check(block.is_unknown, np.bool_, *values.shape), lacking=True)
@@ -154,7 +164,7 @@ class BlockReader:
             np.full(count, partition, np.int32),
             np.full(count, offset, np.int64),
             np.zeros(count, np.int32),  # So `Ordering` may cut a block. Read again, its first rows are repeats.
-            _read_keys(block, count),
+            _read_spans(block.keys, block.key_lengths, count),
             times,
             self._arrange(block, values, lacking=np.nan),
             _read_entities(block, count) if job.has_entities else None,
@@ -166,7 +176,16 @@ class BlockReader:
             marks=_read_marks(block, count),
             tags=_read_tags(block, count) if job.tags else None,
             origins=_read_origins(block, count),
+            kept=self._read_kept(block, count) if job.output.keep else None,
+            headers=_read_headers(block, count) if job.output.headers else None,
         )
+
+    def _read_kept(self, block: _Block, count: int) -> Spans:
+        if block.kept is None:
+            return split_lines(count * self._nothing_kept)
+        lines = split_lines(block.kept)
+        _require(len(lines.starts) == len(_KEPT_DECODER.decode_lines(block.kept)) == count)
+        return lines
 
     def _make_no_rows(self) -> Rows:
         return Rows.of_values(np.empty(0), np.empty((0, len(self._fields))))
@@ -215,13 +234,24 @@ def _read_entities(block: _Block, count: int) -> Objects | None:
     return entities
 
 
-def _read_keys(block: _Block, count: int) -> Spans:
-    if block.key_lengths is None:
+def _pack_spans(spans: Spans) -> tuple[bytes, NDArray[np.int32]]:
+    return Spans.join([spans]).data, spans.lengths.astype(np.int32)
+
+
+def _read_headers(block: _Block, count: int) -> Spans | None:
+    if block.header_lengths is None:
+        return None
+    # This checks them too. A broker would refuse a whole batch of results for one damaged header.
+    return pass_on(_read_spans(block.headers, block.header_lengths, count), VALUE_HEADERS)
+
+
+def _read_spans(data: bytes, stored_lengths: Any, count: int) -> Spans:
+    if stored_lengths is None:
         return Spans.nulls(count)
-    lengths = _check(block.key_lengths, np.int32, count).astype(np.int64)
+    lengths = _check(stored_lengths, np.int32, count).astype(np.int64)
     sizes = np.maximum(lengths, 0)
-    _require(lengths.min(initial=0) >= NULL and sizes.sum() == len(block.keys))
-    return Spans(block.keys, np.cumsum(sizes) - sizes, lengths)
+    _require(lengths.min(initial=0) >= NULL and sizes.sum() == len(data))
+    return Spans(data, np.cumsum(sizes) - sizes, lengths)
 
 
 def _read_objects(items: list[Any] | None, count: int, lacking: str | None) -> Objects:

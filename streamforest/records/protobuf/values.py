@@ -80,7 +80,8 @@ class _Planner:
         self._plans[descriptor.full_name] = convert
         for field in descriptor.fields:
             if field.name in also or self._wanted.has(field.name):
-                convert_value = self._plan_field(field)
+                planner = _Planner(Wanted()) if self._wanted.is_kept(field.name) else self
+                convert_value = planner._plan_field(field)
                 if convert_value or field.has_presence:
                     others.append((field.name, field.has_presence, convert_value))
                 else:

@@ -16,6 +16,7 @@ from streamforest.job import Format
 from streamforest.online.incidents.events import Event
 from streamforest.records.batch import DeadLetter, Results, Spans
 from streamforest.records.encode import encode_objects
+from streamforest.records.headers import Patterns, add_headers, pass_on
 from streamforest.runtime.kafka.failures import broker_error
 from streamforest.runtime.kafka.seams import BulkSender
 from streamforest.runtime.kafka.topics import Topic
@@ -24,11 +25,11 @@ from streamforest.runtime.kafka.wire.writer import (
     MAX_OVERHEAD_BYTES,
     RecordBatch,
     Records,
-    encode_headers,
     write_batches,
 )
 
 _MAX_REASON_CHARACTERS = 500  # So that a dead letter's headers leave room for its record.
+_LETTER_HEADERS = Patterns.of([b"id", b"reason", b"truncated"])  # Its own, which hide the input's.
 # On a topic with a codec of its own, the broker's compression can make a batch grow by this share, and these bytes.
 _CODEC_GROWTH = 1 / 64
 _CODEC_FRAMING_BYTES = 64
@@ -77,7 +78,8 @@ class KafkaSink:
     def send(self, results: Results, dead_letters: Sequence[DeadLetter]) -> KafkaReceipt:
         batches: list[tuple[TopicPartition, RecordBatch]] = []
         if len(results.partitions):
-            batches += self._batches(self._output, results.partitions, Records.of(results.keys, results.values))
+            records = Records.of(results.keys, results.values, results.headers)
+            batches += self._batches(self._output, results.partitions, records)
         if dead_letters:
             batches += self._dead_batches(dead_letters)
         return self._enqueue(batches)
@@ -86,7 +88,7 @@ class KafkaSink:
         return self._enqueue(list(self._dead_batches(dead_letters)))
 
     def publish(self, events: Sequence[Event]) -> KafkaReceipt:
-        values = encode_objects(msgspec.to_builtins(events), self._format)
+        values = encode_objects([msgspec.to_builtins(events)], self._format)
         records = Records.of(Spans.of([event.id.encode() for event in events]), values)
         origins = np.array([event.partition for event in events], np.int32)
         return self._enqueue(list(self._batches(self._incidents, origins, records)))
@@ -129,20 +131,26 @@ def _batch_limit(topic: Topic) -> int:
 
 
 def _dead_records(letters: Sequence[DeadLetter], max_bytes: int) -> Records:
-    keys, values, headers = zip(*(_fit(letter, max_bytes - MAX_OVERHEAD_BYTES) for letter in letters), strict=True)
+    passed = pass_on(Spans.of_optional([letter.headers for letter in letters]), _LETTER_HEADERS)
+    fitted = [
+        _fit(letter, passed and passed.item(place), max_bytes - MAX_OVERHEAD_BYTES)
+        for place, letter in enumerate(letters)
+    ]
+    keys, values, headers = zip(*fitted, strict=True)
     return Records.of(Spans.of_optional(keys), Spans.of(values), Spans.of(headers))
 
 
-def _fit(letter: DeadLetter, room: int) -> tuple[bytes | None, bytes, bytes]:
+def _fit(letter: DeadLetter, passed: bytes | None, room: int) -> tuple[bytes | None, bytes, bytes]:
     """The key, value and headers. Where both must be cut, the key and the value each get half of the room."""
     origin = f"{letter.topic}/{letter.partition}/{letter.offset}"
     fields = {"id": origin, "reason": letter.reason[:_MAX_REASON_CHARACTERS]}
     key = letter.key
     value = letter.value
-    headers = encode_headers(fields)
-    if len(key or b"") + len(value) + len(headers) <= room:
-        return key, value, headers
-    headers = encode_headers(fields | {"truncated": "true"})
+    for earlier in (passed, None):  # The record's own bytes matter more than its headers.
+        headers = add_headers(fields, earlier)
+        if len(key or b"") + len(value) + len(headers) <= room:
+            return key, value, headers
+    headers = add_headers(fields | {"truncated": "true"})
     room = max(room - len(headers), 0)
     if key:
         key = key[: max(room // 2, room - len(value))]

@@ -149,3 +149,17 @@ def test_the_same_offsets_of_a_topic_that_was_made_again_are_no_repeats():
     rows = read_input(0, 0, 10)
     blocks = [block for stream in (1, 2, 1, 2) for block in write(rows, stream=stream)[0]]
     assert list_ids(Processor(JOB).process_batch(as_regrouped(blocks))) == 2 * list(rows.ids)
+
+
+def test_a_block_from_before_the_job_kept_anything_gives_nulls():
+    keeping = Job.from_dict(SETTINGS | {"output": {"keep": ["cpu"]}})
+    blocks = write(read_input(0, 0, 1))[0] + write(read_input(0, 1, 2, keeping))[0]
+    rows = BlockReader(keeping).read(as_regrouped(blocks)).rows
+    assert [rows.read_kept(row) for row in range(len(rows))] == [{"cpu": None}] * 2 + [{"cpu": 1}] * 2
+    assert BlockReader(JOB).read(as_regrouped(blocks)).rows.kept is None
+
+
+def test_an_infinite_value_is_regrouped_like_any_other():
+    rows = read_input(0, 0, 3)
+    rows.values[0, 0] = np.inf
+    np.testing.assert_array_equal(BlockReader(JOB).read(as_regrouped(write(rows)[0])).rows.values, rows.values)

@@ -143,6 +143,13 @@ def test_each_kind_of_field_is_read(registry):
     assert columns.times.tolist() == [NOON + 0.25]
 
 
+def test_a_kept_message_is_whole(registry):
+    output = {"keep": ["place", "sizes", "state", "rebate"]}
+    order = Order(load=1, place={"city": "Oslo"}, sizes=[-1, 2], state="PAID", rebate=2**64 - 1)
+    kept = read(registry, serialize(registry, order), fields=["load"], output=output).kept
+    assert kept.item(0) == b'{"place":{"city":"Oslo"},"sizes":[-1,2],"state":"PAID","rebate":%d}\n' % (2**64 - 1)
+
+
 def test_a_zero_is_a_value_and_only_what_can_be_unset_is_missing(registry):
     columns = read(registry, serialize(registry, Order()), fields=["load", "tip", "rebate", "price"], entity="state")
     np.testing.assert_equal(columns.numbers[0], [0, np.nan, np.nan, np.nan])

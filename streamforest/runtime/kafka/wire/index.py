@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import kernel
+from streamforest.records.varints import Bytes, as_array
 from streamforest.runtime.kafka.wire.checksum import first_mismatch
 from streamforest.runtime.kafka.wire.layout import (
     ATTRIBUTES,
@@ -24,8 +25,6 @@ from streamforest.runtime.kafka.wire.layout import (
     RECORD_COUNT,
     TRANSACTIONAL,
     VERSION,
-    Bytes,
-    as_array,
     read_integer,
 )
 

@@ -1,7 +1,7 @@
 """Writes columns of keys and values as v2 record batches."""
 
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
 from streamforest.records.batch import NULL, Spans
+from streamforest.records.varints import Bytes, as_array, varint_size, write_varint
 from streamforest.runtime.kafka.wire.compression import NONE, compress
 from streamforest.runtime.kafka.wire.layout import (
     ATTRIBUTES,
@@ -21,10 +22,6 @@ from streamforest.runtime.kafka.wire.layout import (
     LEADER_EPOCH,
     PRODUCER_ID,
     VERSION,
-    Bytes,
-    as_array,
-    varint_size,
-    write_varint,
 )
 
 # The most that a batch of one record takes beyond its key, value and headers: three lengths and four single bytes.
@@ -34,7 +31,6 @@ _HEADER = struct.Struct(">qiibIhiqqqhii")
 _PRODUCER = struct.Struct(">qhi")
 _UNSET = -1
 _ZERO_FIELDS_BYTES = 2  # A record's attributes and its timestamp delta are one zero byte each.
-_MAX_VARINT_BYTES = 10
 
 
 class Column(NamedTuple):
@@ -56,7 +52,7 @@ class Column(NamedTuple):
 class Records(NamedTuple):
     keys: Column
     values: Column
-    headers: Column  # Each as `encode_headers` gives them, or NULL for none.
+    headers: Column  # As they lie on the wire, or NULL for none.
 
     @classmethod
     def of(cls, keys: Spans, values: Spans, headers: Spans | None = None) -> "Records":
@@ -116,16 +112,6 @@ def _compress_if_smaller(data: bytearray, codec: int) -> int:
         return NONE
     data[HEADER_BYTES:] = compressed
     return codec
-
-
-def encode_headers(headers: Mapping[str, str]) -> bytes:
-    parts = [text.encode(errors="replace") for header in headers.items() for text in header]
-    return b"".join([_varint(len(headers)), *(_varint(len(part)) + part for part in parts)])
-
-
-def _varint(value: int) -> bytes:
-    encoded = bytearray(_MAX_VARINT_BYTES)
-    return bytes(encoded[: write_varint(as_array(encoded), 0, value)])
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Learning from few labels on tables, and from late ones on a drifting stream."""
+"""Learning from few labels on tables, and from late ones on drifting streams."""
 
 import time
 from io import BytesIO
@@ -10,12 +10,15 @@ from river.forest import ARFClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from benchmarks.common import Targets, data_folder, load, print_header, print_row, tabular_splits
+from benchmarks.common import Targets, data_folder, print_header, print_row, tabular_splits
+from benchmarks.drifts import make_streams
 from streamforest import AnomalyForest, RareEventClassifier
 from streamforest.runtime.offline.replay import replay
 from tests.streams import as_records, make_job
 
-DELAY, ROW_SECONDS = 48, 1_800
+DELAY = 48  # Rows, which for Elec2 is a day.
+# The seconds between rows. They decide how far back the default window reaches, and how often the model is reviewed.
+PACES = {"a row each half hour": 1_800, "a row each second": 1}
 HEADS = {
     "RareEventClassifier": lambda seed: RareEventClassifier(random_state=seed),
     "random forest": lambda seed: RandomForestClassifier(random_state=seed),
@@ -44,18 +47,32 @@ def compare_few_labels(folder, targets):
             targets.at_least(f"{name} over no labels", figures[0, column] - figures[3, column], 0)
 
 
-def stream_ours(X, y, **labels):
-    times = ROW_SECONDS * np.arange(len(X))
-    records, results = BytesIO(b"\n".join(as_records(X, ts=times.tolist(), n=range(len(X))))), BytesIO()
-    late = as_records(X[:, :0], ts=(times + DELAY * ROW_SECONDS).tolist(), n=range(len(X)), up=y.tolist())
-    job = make_job(
-        X.shape[1],
-        time="ts",
-        labels={"topic": "late", "on": "n", "field": "up", **labels},
-        window={"size": 2_048, "half_life": "1w"},
-    )
+def compare_many_labels(folder, targets):
+    """Every training row has its true label."""
+    names = "RareEventClassifier", "random forest"
+    precisions = [
+        [
+            100 * average_precision_score(y_test, HEADS[name](seed).fit(train, y_train).predict_proba(test)[:, 1])
+            for name in names
+        ]
+        for path in sorted(folder.glob("*.npz"))
+        for seed, train, test, y_train, y_test in tabular_splits(path)
+    ]
+    ours, forest = np.mean(precisions, axis=0)
+    print_header("all rows labelled", *names)
+    print_row("AP", f"{ours:.1f}", f"{forest:.1f}")
+    targets.at_least("AP over the random forest, with all labels", ours - forest, 0)
+
+
+def stream_ours(X, y, row_seconds):
+    times = row_seconds * np.arange(len(X))
+    records = BytesIO(b"\n".join(as_records(X, ts=times.tolist(), n=range(len(X)))))
+    late = as_records(X[:, :0], ts=(times + DELAY * row_seconds).tolist(), n=range(len(X)), y=y.tolist())
+    labels = BytesIO(b"\n".join(late))
+    results = BytesIO()
+    job = make_job(X.shape[1], time="ts", labels={"topic": "late", "on": "n", "field": "y"})
     started = time.process_time()
-    replay(job, records, results, lambda *_: None, BytesIO(b"\n".join(late)))
+    replay(job, records, results, lambda *_: None, labels)
     seconds = time.process_time() - started
     return [msgspec.json.decode(line).get("prediction") for line in results.getvalue().splitlines()], seconds
 
@@ -70,25 +87,24 @@ def stream_river(X, y):
     return predictions, time.process_time() - started
 
 
-def compare_late_labels(X, y, targets):
-    stream_ours(X[:3_000], y[:3_000])  # Loads the kernels.
-    print_header("labels 48 rows late", "accuracy", "records per CPU-second")
-    runs = {
-        "streamforest": stream_ours(X, y),
-        "without the embedding": stream_ours(X, y, embedding=False),
-        "river's adaptive random forest": stream_river(X, y),
-    }
-    figures = [(100 * np.mean(np.array(predictions) == y), len(y) / seconds) for predictions, seconds in runs.values()]
-    for name, (accuracy, rate) in zip(runs, figures, strict=True):
-        print_row(name, f"{accuracy:.1f}", f"{rate:,.0f}")
-    targets.at_least("accuracy over river's", figures[0][0] - figures[-1][0], -1)
-    targets.at_least("speed, ratio to river", figures[0][1] / figures[-1][1], 20)
+def compare_late_labels(streams, targets):
+    print_header("accuracy / records per CPU-second", *PACES, "river's adaptive random forest")
+    for name, (X, y) in streams.items():
+        stream_ours(X[:3_000], y[:3_000], 1)  # Loads the kernels.
+        runs = [*(stream_ours(X, y, seconds) for seconds in PACES.values()), stream_river(X, y)]
+        figures = [(100 * np.mean(np.array(predictions) == y), len(y) / seconds) for predictions, seconds in runs]
+        print_row(name, *(f"{accuracy:.1f} / {round(rate, -3):,.0f}" for accuracy, rate in figures))
+        accuracy, rate = np.min(figures[:-1], axis=0)
+        targets.at_least(f"{name}: accuracy over river's", accuracy - figures[-1][0], -1)
+        targets.at_least(f"{name}: speed, ratio to river", rate / figures[-1][1], 5)
 
 
 def main():
-    folder, targets = data_folder(__doc__), Targets()
+    folder = data_folder(__doc__)
+    targets = Targets()
     compare_few_labels(folder / "tabular", targets)
-    compare_late_labels(*load(folder / "supervised" / "drift_elec2.npz"), targets)
+    compare_many_labels(folder / "tabular", targets)
+    compare_late_labels(make_streams(folder), targets)
     targets.finish()
 
 

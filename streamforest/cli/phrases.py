@@ -6,6 +6,9 @@ from typing import Any
 
 from streamforest.job import Job
 from streamforest.online.incidents.events import Event
+from streamforest.online.labels.flags import find_thresholds_in_force
+from streamforest.online.scoring.confidence import MOST_YES_SHARE
+from streamforest.online.scoring.head import Head
 from streamforest.online.verdicts.verdict import Verdict
 from streamforest.online.wording import phrase_reason, phrase_seconds, printable
 from streamforest.runtime.oncall.incidents import Story
@@ -38,6 +41,23 @@ def phrase(reasons: Iterable[Mapping[str, Any]], job: Job) -> str:
     """
     units = job.units
     return "; ".join(phrase_reason(reason, units.get(reason["field"], "")) for reason in reasons)
+
+
+def phrase_alerts(head: Head, job: Job) -> str:
+    """What a head with yes-or-no labels may raise, and why no more."""
+    flag_threshold, page_threshold = find_thresholds_in_force(job, head)
+    alerts = job.labels.alerts if job.labels else "none"
+    flags = f"it flags above a probability of {flag_threshold:.0%}"
+    if page_threshold <= 1:
+        return f"{flags}, and pages above {page_threshold:.0%}"
+    if flag_threshold <= 1:
+        cause = "`labels.alerts` is flag" if alerts == "flag" else "too few of its confident yeses have proved right"
+        return f"{flags}, and does not page: {cause}"
+    if alerts == "none":
+        return "it flags nothing: `labels.alerts` is none"
+    if head.is_failing:
+        return "it flags nothing: most of its latest yeses were wrong"
+    return f"it flags nothing: over {MOST_YES_SHARE:.0%} of labels are yes, or too few of its yeses have proved right"
 
 
 def phrase_time(seconds: float, is_timed: bool) -> str:

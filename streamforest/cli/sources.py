@@ -40,7 +40,7 @@ def open_input(path: str, activity: str) -> Iterator[IO[bytes]]:
 
 class Reporter(Tally):
     def __init__(self, processor: Processor) -> None:
-        super().__init__(processor.job.threshold)
+        super().__init__()
         self._has_times = processor.job.has_times
         self._latest = -math.inf
         self._n_late = 0

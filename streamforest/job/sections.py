@@ -127,6 +127,7 @@ class Labels(Section, frozen=True):
     task: Task = "classes"
     estimator: Literal["bagging", "random_forest", "extra_trees"] | None = None
     embedding: bool = True
+    alerts: Literal["page", "flag", "none"] = "page"
     topic: str | None = None
     on: str | None = None
     negative_after: Duration | None = None

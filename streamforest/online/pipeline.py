@@ -22,6 +22,9 @@ from streamforest.online.incidents.ledger import Ledger
 from streamforest.online.incidents.limits import Limits
 from streamforest.online.incidents.rule import IncidentRule
 from streamforest.online.incidents.trends import Trends
+from streamforest.online.labels.flags import Flags
+from streamforest.online.labels.reasons import HeadExplainer
+from streamforest.online.labels.rule import HeadRule
 from streamforest.online.labels.supervisor import Supervisor
 from streamforest.online.learning.episodes import Episodes
 from streamforest.online.learning.learner import FIRST_MODEL_ROWS, Learner
@@ -60,7 +63,7 @@ class Pipeline:
         self.baselines = Baselines(job)
         self.series = Series(job)
         self.scorer = Scorer(job)
-        self.explain = Explainer(job, self.scorer.explain)
+        self.explain = Explainer(job, self.scorer.explain, HeadExplainer(job, self.scorer.describe))
         self.rule = IncidentRule(job, job.incidents.sensitivity)
         self.episodes = Episodes(job)
         self.ledger = Ledger(job, self.clock, self.registry, self.tags, self.book, self.explain)
@@ -86,7 +89,9 @@ class Pipeline:
             self.scorer,
             self.episodes,
             TemporalScore(),
+            Flags(job),
             self.rule,
+            HeadRule(job),
             Trends(job),
             self.ledger,
         ]

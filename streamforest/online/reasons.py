@@ -12,6 +12,7 @@ from streamforest.online.incidents.faults import NO_FIELD
 from streamforest.online.incidents.limits import find_limits
 from streamforest.online.incidents.signs import is_grave
 from streamforest.online.incidents.trends import TimeLeft
+from streamforest.online.labels.reasons import HeadExplainer
 from streamforest.online.rows import Indices
 from streamforest.online.series.excursions import NOTABLE_EVIDENCE
 from streamforest.online.series.findings import FALLING, KIND_NAMES, MISSED, RISING, STUCK
@@ -27,12 +28,13 @@ _MOVED_SCALES = 2.5
 
 
 class Explainer:
-    def __init__(self, job: Job, explain_scores: Explain) -> None:
+    def __init__(self, job: Job, explain_scores: Explain, add_predicted: HeadExplainer) -> None:
         self._explain_scores = explain_scores
         self._columns = find_series_fields(job)
         self._names = [Layout.of(job).names[column] for column in self._columns]
         self._fields = {name: field for field, name in enumerate(self._names)}
         self._units = job.units
+        self._add_predicted = add_predicted
         self._has_baselines = bool(len(find_baselined(job)))
         layout = Layout.of(job)
         self._all_names = layout.names
@@ -49,9 +51,14 @@ class Explainer:
             explained[index] = self._add_bounds(step, int(places[index]), explained[index])
         for reasons, row in zip(explained, places.tolist(), strict=True) if self._limit_table else ():
             reasons[:] = [self._time_left(reason, step, row) for reason in reasons]
+        explained = self._add_predicted(step, places, explained)
         for reason in chain.from_iterable(explained):
             remove_noise(reason, self._takes.get(reason["field"]))
-            if self._trailing.get(reason["field"]) in ("count", "distinct") and "kind" not in reason:
+            if (
+                self._trailing.get(reason["field"]) in ("count", "distinct")
+                and "low" not in reason
+                and "limit" not in reason
+            ):
                 reason["typical"] = reason["typical"] and float(np.rint(max(reason["typical"], 0)))
             if "kind" in reason or reason["field"] in self._trailing:
                 reason["text"] = phrase_reason(reason, self._units.get(reason["field"], ""))

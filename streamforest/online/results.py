@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from streamforest.job import Format, Job
 from streamforest.online.incidents.events import Event, Notice
-from streamforest.online.rows import Bools, Rows
+from streamforest.online.rows import Rows
 from streamforest.online.step import Explain, Step
 from streamforest.records.batch import Batch, DeadLetter, Results, Spans
 from streamforest.records.encode import Column, Constant, Encoded, ResultColumns, Sparse, encode_results
@@ -97,13 +97,12 @@ class Outcome:
                 "anomaly": Constant(False),
                 "model": Constant(None),
             }
-        is_flagged = step.scores >= self.job.threshold
         members["status"] = Constant("scored")
         members["score"] = step.scores.tolist()
-        members["anomaly"] = is_flagged.tolist()
+        members["anomaly"] = step.is_flagged.tolist()
         members["model"] = Constant(step.model.id)
-        if is_flagged.any():
-            members["reasons"] = self._find_reasons(step, is_flagged)
+        if step.is_flagged.any():
+            members["reasons"] = self._find_reasons(step)
         return members | _describe_predictions(step) | self._describe_embedding(step)
 
     def _describe_buckets(self, step: Step) -> Members:
@@ -121,8 +120,8 @@ class Outcome:
             ],
         }
 
-    def _find_reasons(self, step: Step, is_flagged: Bools) -> Sparse:
-        flagged = np.flatnonzero(is_flagged)
+    def _find_reasons(self, step: Step) -> Sparse:
+        flagged = np.flatnonzero(step.is_flagged)
         return Sparse(dict(zip(flagged.tolist(), self.explain(step, flagged), strict=True)), len(step))
 
     def _describe_embedding(self, step: Step) -> Members:

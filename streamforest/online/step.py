@@ -121,11 +121,20 @@ class Step:
     # Set by TemporalScore.
     scores: Floats  # As they are published.
 
+    # Set by Flags.
+    yes_probabilities: Floats  # NaN without a head that has yes-or-no labels.
+    is_flagged: Bools  # As `anomaly` is published: for its score, or by the head.
+    is_head_flagged: Bools
+    is_head_paging: Bools  # Whether the head is confident enough for an incident.
+
     # Set by IncidentRule.
     can_page: Bools
     urgencies: Floats  # A series' evidence, as a share of what a page needs.
     leads: Indices  # In a row that pages, the finding that did most to cause that, or NO_FIELD.
     changes: NDArray[np.int8]  # Whether the row opens or closes an incident.
+
+    # Set by HeadRule, which also adds the head's incidents to `changes`.
+    is_head_opening: Bools
 
     # Set by Trends.
     trends: NDArray[Any]  # (n_rows, n_limits) of TREND. Only rows that have evidence, or page, are set.

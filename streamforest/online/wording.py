@@ -11,6 +11,7 @@ PROBLEMS = {  # By a reason's kind.
     "falling": "falling",
     "noisy": "far noisier than usual",
     "stuck": "stuck",
+    "predicted": "like labelled cases",
     "missed": "without its routine",
     "limit": "at or past its limit",
     "peers": "far from its peers",
@@ -38,6 +39,11 @@ def phrase_reason(reason: Mapping[str, Any], unit: str = "") -> str:
         return f"{field} {show_number(reason['value'], unit)}, usually {show_number(reason['typical'])}"
     if kind == "limit":
         return f"{field} {show_number(reason['value'], unit)}, {PROBLEMS[kind]} of {show_number(reason['limit'])}"
+    if kind == "predicted":
+        # The commonest of a category's values says little of why this one counts.
+        usual = "" if isinstance(reason["typical"], str) else f", usually {show_number(reason['typical'])}"
+        likely = f"points to {reason['label']} (probability {reason['probability']:.0%})"
+        return f"{field} {show_number(reason['value'], unit)}{usual}, {likely}"
     digits = count_telling_digits(reason["value"], reason["low"], reason["high"])
     value = show_number(reason["value"], unit, digits)
     expected = f"expected {show_number(reason['low'], '', digits)} to {show_number(reason['high'], '', digits)}"

@@ -9,7 +9,7 @@ import pytest
 
 from streamforest.online.incidents.events import Event
 from streamforest.online.verdicts.verdict import make_dismiss, make_mute, make_undo
-from tests.streams import Fleet, on
+from tests.streams import Fleet, as_records, normal_rows, on
 
 JOB = {"name": "a", "time": "ts", "entity": "host", "fields": ["cpu", "load"]}
 
@@ -125,3 +125,20 @@ def test_mistakes(explain):
     assert "partition 0 at" in explain(lines, None, 5, entity=None)
     Path("bad").write_text("\n{}")
     assert "line 2 of bad is not a verdict" in explain(lines, "web-1", 5, "--verdicts", "bad", exit_code=1)
+
+
+def test_a_heads_flag_is_explained_and_agrees_with_the_backtest(explain, command):
+    X = normal_rows(3_000, 2)
+    y = abs(X[:, 0] - 0.8) < 0.05
+    X[-1, 0] = 0.8
+    lines = as_records(X, fraud=y.tolist(), ts=[Fleet.START + 60 * minute for minute in range(3_000)])
+    job = {"entity": None, "fields": ["f0", "f1"]}
+    output = explain(lines, None, 2_999, **job, labels={"field": "fraud", "alerts": "flag"})
+    assert re.search(r"did not page.*head flagged the record: f0 0.8, .*`labels.alerts` is flag", output, re.DOTALL)
+    assert re.search(
+        r"paged .*\n  f0 0.\d+, .* points to fraud", explain(lines, None, 2_999, **job, labels={"field": "fraud"})
+    )
+
+    summary = command("backtest", "job.yaml", "in.jsonl", "--output", "out.jsonl").output
+    n_flagged = sum(json.loads(line)["anomaly"] for line in Path("out.jsonl").read_text().splitlines())
+    assert re.search(rf"flagged +{n_flagged} .* or by the head.*pages above 90%.*points to fraud", summary, re.DOTALL)

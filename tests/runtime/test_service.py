@@ -141,6 +141,7 @@ def test_late_labels_join_across_partitions(broker, tmp_path):
         produce(broker, topic, records[4_000:])
         service.wait_for(5_000)
         assert service.metric("head_oob_quality", measure="accuracy") > 0.95
+        assert service.metric("head_alerting", alert="page") == service.metric("head_flags_total") == 0
         assert service.stop() == 0
     orders = {origin(message): json.loads(message.value())["order"] for message in read_all(broker, topic)}
     results = [json.loads(message.value()) for message in read_all(broker, f"{service.name}.scores")]

@@ -123,7 +123,7 @@ def _describe_head(review: Review) -> dict[str, Any] | None:
     if not (model and model.head and supervisor):
         return None
     names = Layout.of(review.job).names
-    shares = model.head.measure_importances()
+    shares = model.head.importances
     importances = dict(zip(names, shares, strict=False))
     if model.head.task == "rare":
         importances["(anomaly score)"] = shares[-1]

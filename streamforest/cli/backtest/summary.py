@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from streamforest.cli.phrases import QUALITY_NAMES, phrase, phrase_incident, phrase_members, phrase_time
+from streamforest.cli.phrases import QUALITY_NAMES, phrase, phrase_alerts, phrase_incident, phrase_members, phrase_time
 from streamforest.online.incidents.rule import LEAST_MODEL_ROWS
 from streamforest.online.learning.learner import FIRST_MODEL_ROWS
 from streamforest.runtime.offline.review import Review
@@ -49,7 +49,8 @@ def _describe_records(review: Review) -> Iterator[str]:
     yield f"warming up   {counts['warming_up']:,} (the first model needs {FIRST_MODEL_ROWS})"
     yield f"scored       {counts['scored']:,}, by {review.processor.pipeline.learner.swaps:,} models in turn"
     share = review.anomalies / max(1, counts["scored"])
-    yield f"flagged      {review.anomalies:,} ({share:.2%}) at threshold {review.job.threshold:g}"
+    by_head = f" or by the head, which flagged {review.head_flags:,}" if review.head_flags else ""
+    yield f"flagged      {review.anomalies:,} ({share:.2%}) at threshold {review.job.threshold:g}{by_head}"
     for score, place, reasons in review.highest:
         yield f"  {place} scored {score:.1f}: {phrase(reasons, review.job)}"
 
@@ -65,6 +66,8 @@ def _describe_labels(review: Review) -> Iterator[str]:
         head = pipeline.learner.model and pipeline.learner.model.head
         state = f"{QUALITY_NAMES[head.task]} {head.quality:.3g}, out of bag" if head else "none yet"
         yield f"head         {state}; {pipeline.supervisor.labelled.size:,} labelled records in its window"
+        if head and head.is_yes_or_no:
+            yield f"             {phrase_alerts(head, review.job)}"
 
 
 def _describe_readiness(review: Review) -> str:

@@ -22,7 +22,7 @@ class MemoryDesk(Desk):
 
     def __init__(self, job: Job, records: bytes) -> None:
         super().__init__(job)
-        self.tally = Tally(job.threshold)
+        self.tally = Tally()
         self._records = records
         self._pipeline = replay(job, BytesIO(records), None, self._observe).pipeline
         self._ended_at = time.monotonic()

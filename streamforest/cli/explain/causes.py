@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from streamforest.cli.phrases import phrase, phrase_time, phrase_verdict
+from streamforest.cli.phrases import phrase, phrase_alerts, phrase_time, phrase_verdict
 from streamforest.online.features.harmless import find_harmless_moves
 from streamforest.online.incidents.rule import LEAST_MODEL_ROWS
 from streamforest.online.series.times import DAY
@@ -33,6 +33,7 @@ def list_causes(witness: Witness, sighting: Sighting) -> Iterator[str]:
             f"It was too new, with {witness.n_rows:,} records in this replay. A steady series can page from about "
             f"its 100th record, and other streams once the model has seen {LEAST_MODEL_ROWS:,}."
         )
+        yield from _tell_of_head(witness, sighting)
     else:
         yield from _weigh(witness, sighting)
 
@@ -89,6 +90,7 @@ def _weigh(witness: Witness, sighting: Sighting) -> Iterator[str]:
             causes.append("But the model was catching up with a new normal, and its scores do not page meanwhile.")
         else:
             causes.append("But a flag is no page. That takes a run of them, which the entity's past does not explain.")
+    causes += _tell_of_head(witness, sighting)
     if not causes:
         causes.append(_tell_of_calm(witness, sighting))
     if sighting.read("is_series") and sighting.read("ages") < DAY and sighting.is_outside.any():
@@ -96,6 +98,17 @@ def _weigh(witness: Witness, sighting: Sighting) -> Iterator[str]:
     yield from causes
     if accepts := _list_answers(witness, "accept"):
         yield f"What is normal for it had been changed. {phrase_given(accepts[-1])}"
+
+
+def _tell_of_head(witness: Witness, sighting: Sighting) -> Iterator[str]:
+    job = witness.processor.job
+    model = sighting.step.model
+    probability = sighting.read("yes_probabilities")
+    if not (job.labels and model and model.head and probability > 1 / 2):
+        return
+    if sighting.read("is_head_flagged") and sighting.read("scores") < job.threshold:
+        yield f"The head flagged the record: {phrase(sighting.reasons, job)}."
+    yield f"The head gave {job.labels.field} a probability of {probability:.0%}, and {phrase_alerts(model.head, job)}."
 
 
 def _tell_of_calm(witness: Witness, sighting: Sighting) -> str:

@@ -17,6 +17,8 @@ def find_sign(reason: Reason) -> str:
     kind = reason.get("kind")
     if kind in ("noisy", "stuck", "missed", "limit"):
         return f"{reason['field']} {kind}"
+    if kind == "predicted":  # Apart from the detector's, so that dismissing one hides no other.
+        return f"{reason['field']} predicted"
     if not find_move(reason):
         return f"{reason['field']} is {reason.get('value')}"
     return f"{reason['field']} {'up' if reason['value'] > reason['typical'] else 'down'}"
@@ -36,7 +38,7 @@ def find_move(reason: Reason, value: float | None = None) -> float:
 
 def list_moved(reasons: Sequence[Reason]) -> list[Reason]:
     """The first, and any others whose fields have moved."""
-    return [*reasons[:1], *(reason for reason in reasons[1:] if reason.get("kind") != "unusual")]
+    return [*reasons[:1], *(reason for reason in reasons[1:] if reason.get("kind") not in ("unusual", "predicted"))]
 
 
 def list_grave(reasons: Sequence[Reason]) -> list[Reason]:
@@ -46,13 +48,14 @@ def list_grave(reasons: Sequence[Reason]) -> list[Reason]:
 
 def is_still_wrong(reason: Reason, value: float) -> bool:
     """Whether a later value of its field is at least half as far out, on the same side."""
-    if not (find_move(reason) and math.isfinite(value)) or reason.get("kind") in ("limit", "noisy", "missed", "stuck"):
+    is_no_move = reason.get("kind") in ("limit", "noisy", "missed", "stuck", "predicted")
+    if is_no_move or not (find_move(reason) and math.isfinite(value)):
         return False
     return bool((value - reason["typical"]) / (reason["value"] - reason["typical"]) >= 1 / 2)
 
 
 def is_grave(reason: Reason) -> bool:
     if reason.get("kind") not in ("high", "low"):
-        return reason.get("kind") not in (None, "unusual")
+        return reason.get("kind") not in (None, "unusual", "predicted")
     outside = max(reason["value"] - reason["high"], reason["low"] - reason["value"])
     return bool(outside >= _GRAVE_WIDTHS * (reason["high"] - reason["low"]))

@@ -1,4 +1,4 @@
-"""From which probability of yes a head may flag a record, or page. It earns that on rows that its trees left out."""
+"""Above which probability of yes a head may flag a record, or page. It earns that on rows that its trees left out."""
 
 import math
 from typing import NamedTuple
@@ -11,7 +11,7 @@ MOST_YES_SHARE = 0.1  # A commoner yes is a class to predict, and no anomaly.
 
 
 class _Test(NamedTuple):
-    """Of the rows that get this probability or more, so many must be yes, and so large a share."""
+    """Of the rows that get more than this probability, so many must be yes, and so large a share."""
 
     probability: float
     n_hits: int
@@ -32,7 +32,7 @@ def find_thresholds(rows: Labelled, probabilities: Floats) -> tuple[float, float
 
 
 def _take_test(test: _Test, rows: Labelled, probabilities: Floats) -> float:
-    is_chosen = probabilities >= test.probability
+    is_chosen = probabilities > test.probability
     is_hit = is_chosen & (rows.y == YES)
     is_precise = rows.weights[is_hit].sum() >= test.precision * rows.weights[is_chosen].sum()
     return test.probability if is_precise and is_hit.sum() >= test.n_hits else math.inf

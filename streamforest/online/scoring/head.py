@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +60,7 @@ class Head:
     names: tuple[Label, ...]
     corrections: Floats  # For each class, since the window holds more than their share of the rare ones.
     quality: float  # Out of bag.
-    # The probabilities of yes from which it has earned to flag and to page.
+    # The probabilities of yes above which it has earned to flag and to page.
     flag_threshold: float = math.inf
     page_threshold: float = math.inf
     is_failing: bool = False  # Whether most of its latest yeses have proved wrong, which suspends both.
@@ -116,7 +117,8 @@ class Head:
     def ensemble(self) -> TreeEnsemble:
         return self.model.ensemble if isinstance(self.model, RareModel) else self.model
 
-    def measure_importances(self) -> Floats:
+    @cached_property
+    def importances(self) -> Floats:
         return self.ensemble.measure_importances()
 
     def _with_merits(self, rows: Labelled, columns: Floats) -> "Head":

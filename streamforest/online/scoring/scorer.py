@@ -114,6 +114,11 @@ class Scorer(Stage):
             return [[] for _ in places]
         harmful = self._find_harmful(step.model, step, places)
         columns, _, typical_features = step.model.detector.explain(harmful.X, harmful.is_unknown)
+        return self.describe(step, places, columns, typical_features)
+
+    def describe(self, step: Step, places: Indices, columns: Indices, typical_features: Floats) -> list[list[Reason]]:
+        """Reasons in the user's units, for these of the model's columns: (n_places, n_reasons), or NO_FIELD."""
+        assert step.model
         rows = places[:, None]
         values = step.values[rows, self._columns.fields[columns]]
         with np.errstate(over="ignore", invalid="ignore"):

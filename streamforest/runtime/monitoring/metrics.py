@@ -11,6 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from streamforest.online.labels.flags import find_thresholds_in_force
 from streamforest.online.labels.quality import MEASURES
 from streamforest.online.processor import Processor
 from streamforest.online.results import Outcome
@@ -51,7 +52,7 @@ class Metrics(Collector):
         self._job = processor.job
         self._replica: Replica | None = None
         self._lock = Lock()
-        self._tally = Tally(self._job.threshold)
+        self._tally = Tally()
         self._scores = _Histogram(_SCORES)
         self._delays = _Histogram(_SECONDS)
         self._rebuilds = _Histogram(_SECONDS)
@@ -107,7 +108,7 @@ class Metrics(Collector):
             return [
                 self._family("records_total", "Records read, by what became of them.", tally.by_status, "status"),
                 self._family("ignored_values_total", "Values that were not judged.", tally.ignored_values, "cause"),
-                self._family("anomalies_total", "Records that scored at or over the threshold.", tally.anomalies),
+                self._family("anomalies_total", "Records flagged, for their score or by the head.", tally.anomalies),
                 self._scores.family("score", "Published scores.", name),
                 self._delays.family("delay_seconds", "From a record's timestamp to the sending of its result.", name),
                 *self._describe_partitions(),
@@ -209,6 +210,8 @@ class Metrics(Collector):
         join = supervisor.join
         measure = MEASURES[self._job.labels.task]
         out_of_bag = {measure: model.head.quality} if model and model.head else {}
+        flag_threshold, page_threshold = find_thresholds_in_force(self._job, model.head if model else None)
+        alerting = {"flag": flag_threshold <= 1, "page": page_threshold <= 1}
         return [
             self._family("labels_received_total", "Labels read.", supervisor.received),
             self._family(
@@ -217,6 +220,8 @@ class Metrics(Collector):
             self._family("labels_expired_total", "Labels that never did.", join.expired if join else 0),
             self._family("labels_ignored_total", "Labels that do not fit the task.", supervisor.codes.ignored),
             self._family("join_records", "Records that wait for a label.", len(join.rows) if join else 0),
+            self._family("head_flags_total", "Records that the head flagged.", self._tally.head_flags),
+            self._family("head_alerting", "1 while the head may raise that kind of alert.", alerting, "alert"),
             self._family("head_oob_quality", "On the rows that trees left out.", out_of_bag, "measure"),
             self._family(
                 "head_live_quality",

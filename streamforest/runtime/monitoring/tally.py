@@ -11,19 +11,21 @@ _UNJUDGED = "tombstone", "skipped", "bucketed", "late", "overflow"  # With `ever
 
 
 class Tally:
-    def __init__(self, threshold: float) -> None:
+    def __init__(self) -> None:
         self.by_status = dict.fromkeys(("scored", "warming_up", "dead_letter", *_UNJUDGED), 0)
         self.ignored_values = dict.fromkeys(("unreadable", "mixed"), 0)
         self.anomalies = 0
+        self.head_flags = 0  # Some of those.
         self.model_seconds = 0.0
-        self._threshold = threshold
 
     def add(self, outcome: Outcome) -> None:
         unscored = int(np.count_nonzero(np.isnan(outcome.scores)))
         self.by_status["scored"] += len(outcome.scores) - unscored
         self.by_status["warming_up"] += unscored
         self.add_unjudged(outcome.dead_letters, outcome.counts)
-        self.anomalies += int(np.count_nonzero(outcome.scores >= self._threshold))
+        for step in outcome.steps:
+            self.anomalies += int(np.count_nonzero(step.is_flagged))
+            self.head_flags += int(np.count_nonzero(step.is_head_flagged))
         self.model_seconds += outcome.model_seconds
 
     def add_unjudged(self, dead_letters: list[DeadLetter], counts: Counter[str]) -> None:

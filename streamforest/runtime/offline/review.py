@@ -14,6 +14,7 @@ from streamforest.online.incidents.events import Event
 from streamforest.online.incidents.ledger import Ledger
 from streamforest.online.incidents.rule import IncidentRule, find_openings
 from streamforest.online.labels.codes import YES, Codes
+from streamforest.online.labels.rule import HeadRule
 from streamforest.online.labels.supervisor import find_keys
 from streamforest.online.processor import Processor
 from streamforest.online.results import Outcome
@@ -39,12 +40,14 @@ class _Pager:
         job = processor.job
         pipeline = self._pipeline = processor.pipeline
         self._rule = IncidentRule(job, sensitivity)
+        self._head_rule = HeadRule(job)
         self._ledger = Ledger(job, pipeline.clock, pipeline.registry, pipeline.tags, pipeline.book, pipeline.explain)
         self._grouper = Grouper(job.name)
 
     def process(self, step: Step) -> list[Event]:
-        self._rule.reserve_entities(self._pipeline.n_slots)
-        self._rule.process(step)
+        for rule in (self._rule, self._head_rule):
+            rule.reserve_entities(self._pipeline.n_slots)
+            rule.process(step)
         self._ledger.process(step)
         self._grouper.follow(self._ledger.take_notices(), step.nows)
         return self._grouper.take_events()
@@ -56,7 +59,7 @@ class _Pager:
 
 class Review(Tally):
     def __init__(self, processor: Processor) -> None:
-        super().__init__(processor.job.threshold)
+        super().__init__()
         self.processor = processor
         self.job = processor.job
         self.highest: list[Flagged] = []
@@ -122,15 +125,14 @@ class Review(Tally):
         self.true_pages[sensitivity] += sum(page.record in self._true_records for page in pages)
 
     def _count_outcomes(self, step: Step, is_positive: Bools) -> None:
-        is_flagged = step.scores >= self.job.threshold
         for is_yes in (False, True):
-            flags = is_flagged[is_positive == is_yes]
+            flags = step.is_flagged[is_positive == is_yes]
             self.outcomes[True, is_yes] += int(flags.sum())
             self.outcomes[False, is_yes] += int((~flags).sum())
 
     def _note_highest(self, step: Step, batch: Batch, outcome: Outcome) -> None:
         least = self.highest[-1].score if len(self.highest) == _HIGHEST_SHOWN else 0
-        rows = np.flatnonzero((step.scores >= self.job.threshold) & (step.scores > least))
+        rows = np.flatnonzero(step.is_flagged & (step.scores > least))
         if not len(rows):
             return
         rows = rows[np.argsort(-step.scores[rows], kind="stable")[:_HIGHEST_SHOWN]]

@@ -1,0 +1,36 @@
+"""Which records are published as anomalies: those that score high, and those that a proven head is confident of."""
+
+import math
+
+import numpy as np
+
+from streamforest.job import Job
+from streamforest.online.scoring.head import Head
+from streamforest.online.stage import Stage
+from streamforest.online.step import Step
+
+
+def find_thresholds_in_force(job: Job, head: Head | None) -> tuple[float, float]:
+    """The probabilities above which the head flags and pages now, or infinity."""
+    if head is None or head.is_failing or job.labels is None or job.labels.alerts == "none":
+        return math.inf, math.inf
+    return head.flag_threshold, head.page_threshold if job.labels.alerts == "page" else math.inf
+
+
+class Flags(Stage):
+    """It has no state. A head only adds flags, and changes neither scores nor what is learnt."""
+
+    name = "flags"
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self._job = job
+
+    def process(self, step: Step) -> None:
+        head = step.model.head if step.model else None
+        probabilities = step.predictions.probabilities if step.predictions and head and head.is_yes_or_no else None
+        step.yes_probabilities = np.full(len(step), np.nan) if probabilities is None else probabilities
+        flag_threshold, page_threshold = find_thresholds_in_force(self._job, head)
+        step.is_head_flagged = step.yes_probabilities > flag_threshold
+        step.is_head_paging = step.yes_probabilities > page_threshold
+        step.is_flagged = (step.scores >= self._job.threshold) | step.is_head_flagged

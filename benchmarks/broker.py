@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 
+from benchmarks.pipelines import FIELDS
 from tests.service import Service
 
 
@@ -20,8 +21,8 @@ class Run(NamedTuple):
     megabytes: np.ndarray  # Resident, five times a second.
 
 
-def run_peer(name, broker, topic, count, format="json", n_fields=16):
-    command = [sys.executable, "-m", "benchmarks.pipelines", name, broker, topic, str(count), format, str(n_fields)]
+def run_peer(name, broker, topic, count, format="json", fields=FIELDS):
+    command = [sys.executable, "-m", "benchmarks.pipelines", name, broker, topic, str(count), format, *fields]
     return float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 

@@ -1,6 +1,6 @@
 """The Kafka pipelines that people would write instead.
 
-Usage: python -m benchmarks.pipelines NAME BROKER TOPIC COUNT FORMAT N_FIELDS. Prints records per CPU-second, without
+Usage: python -m benchmarks.pipelines NAME BROKER TOPIC COUNT FORMAT FIELD... Prints records per CPU-second, without
 start-up.
 """
 
@@ -149,5 +149,5 @@ def quix_with_river(broker, topic, count, *_):
 
 
 if __name__ == "__main__":
-    name, broker, topic, count, format, n_fields = sys.argv[1:]
-    print(globals()[name](broker, topic, int(count), format, field_names(int(n_fields))))
+    name, broker, topic, count, format, *fields = sys.argv[1:]
+    print(globals()[name](broker, topic, int(count), format, fields))

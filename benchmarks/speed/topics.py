@@ -71,7 +71,7 @@ def race(
         "window": {"relearn_after": "1d"},
     }
     ours = run_service(broker, topic, count, **job).steady_rate
-    return topic, ours, run_peer("tuned", broker, topic, min(count, 600_000), format, n_wanted or n_fields)
+    return topic, ours, run_peer("tuned", broker, topic, min(count, 600_000), format, field_names(n_wanted or n_fields))
 
 
 def compare(targets):

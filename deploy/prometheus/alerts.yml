@@ -13,10 +13,11 @@ groups:
           # Only the incident's id enters a query. The other labels hold text from records.
           summary: >-
             {{ define "number" }}{{ if ne . . }}missing{{ else if or (ge . 999.5) (le . -999.5) }}{{ humanize . }}{{ else }}{{ printf "%.3g" . }}{{ end }}{{ end -}}
-            {{ or $labels.entity (printf "%s partition %s" $labels.name $labels.partition) }}: {{ $labels.field }}
+            {{ or $labels.entity (printf "%s partition %s" $labels.name $labels.partition) }}:
+            {{ if $labels.finding }}{{ $labels.finding }}{{ else }}{{ $labels.field }}
             {{ if $labels.category }}{{ $labels.category }}{{ else }}{{ with printf "streamforest_incident_value{incident=%q}" $labels.incident | query }}{{ $now := first . | value }}{{ template "number" $now }}{{ if eq $now $now }}{{ $labels.unit }}{{ end }}{{ end }}{{ end }},
             {{ if eq $labels.problem "at or past its limit" }}{{ $labels.problem }} of {{ with printf "streamforest_incident_typical{incident=%q}" $labels.incident | query }}{{ template "number" (first . | value) }}{{ end }}{{ else if $labels.problem }}{{ $labels.problem }}, expected {{ with printf "streamforest_incident_expected_low{incident=%q}" $labels.incident | query }}{{ template "number" (first . | value) }}{{ end }} to {{ with printf "streamforest_incident_expected_high{incident=%q}" $labels.incident | query }}{{ template "number" (first . | value) }}{{ end }}{{ else -}}
-            usually {{ if $labels.usual_category }}{{ $labels.usual_category }}{{ else }}{{ with printf "streamforest_incident_typical{incident=%q}" $labels.incident | query }}{{ template "number" (first . | value) }}{{ end }}{{ end }}{{ end }},
+            usually {{ if $labels.usual_category }}{{ $labels.usual_category }}{{ else }}{{ with printf "streamforest_incident_typical{incident=%q}" $labels.incident | query }}{{ template "number" (first . | value) }}{{ end }}{{ end }}{{ end }}{{ end }},
             for {{ if lt $value 1.0 }}under a minute{{ else if lt $value 2.0 }}a minute{{ else }}{{ $value }} minutes{{ end }}
             {{- with printf "streamforest_incident_seconds_left{incident=%q} > 0" $labels.incident | query }}; its limit is {{ first . | value | humanizeDuration }} away{{ end }}
           console: &console >-

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from streamforest.job import Job
+from streamforest.online.behaviour.stage import Behaviour
 from streamforest.online.entities.clock import Clock
+from streamforest.online.entities.names import NAME_BYTES, NO_SLOT
 from streamforest.online.entities.pace import Pace
-from streamforest.online.entities.registry import NAME_BYTES, NO_SLOT, Registry
+from streamforest.online.entities.registry import Registry
 from streamforest.online.entities.silence import Silence
 from streamforest.online.entities.tags import Tags
 from streamforest.online.features.baselines import Baselines
@@ -74,7 +76,7 @@ class Pipeline:
         self._judging: list[Stage] = [
             self.clock,
             self.registry,
-            Pace(),
+            Pace(job),
             self.silence,
             self.departures,
             self.tags,
@@ -83,6 +85,7 @@ class Pipeline:
             self.counters,
             self.trailing,
             Limits(job),
+            Behaviour(job),
             Newcomers(job),
             self.baselines,
             self.series,
@@ -340,6 +343,7 @@ class Pipeline:
         step.nows = np.full(len(step), self.clock.latest)
         step.intervals = np.zeros(len(step))
         step.answers = np.zeros(len(step), np.int8)
+        step.is_event = np.zeros(len(step), np.bool_)
         step.is_unlearnt = np.zeros(len(step), np.bool_)
         self.counters.peek(step)
         self.trailing.peek(step)

@@ -7,12 +7,14 @@ import numpy as np
 
 from streamforest.detectors.reasons import MOST_REASONS
 from streamforest.job import Job
+from streamforest.online.behaviour.reasons import BehaviourExplainer
 from streamforest.online.features.baselines import find_baselined
 from streamforest.online.incidents.faults import NO_FIELD
 from streamforest.online.incidents.limits import find_limits
-from streamforest.online.incidents.signs import is_grave
+from streamforest.online.incidents.signs import choose_reasons, is_grave
 from streamforest.online.incidents.trends import TimeLeft
 from streamforest.online.labels.reasons import HeadExplainer
+from streamforest.online.learning.episodes import FLAGGED
 from streamforest.online.rows import Indices
 from streamforest.online.series.excursions import NOTABLE_EVIDENCE
 from streamforest.online.series.findings import FALLING, KIND_NAMES, MISSED, RISING, STUCK
@@ -25,11 +27,13 @@ from streamforest.records.layout import Layout
 from streamforest.trees.tables import LARGEST_FLOAT
 
 _MOVED_SCALES = 2.5
+_TELLING_SCORE = 2.0
 
 
 class Explainer:
     def __init__(self, job: Job, explain_scores: Explain, add_predicted: HeadExplainer) -> None:
         self._explain_scores = explain_scores
+        self._explain_behaviour = BehaviourExplainer(job)
         self._columns = find_series_fields(job)
         self._names = [Layout.of(job).names[column] for column in self._columns]
         self._fields = {name: field for field, name in enumerate(self._names)}
@@ -45,6 +49,8 @@ class Explainer:
 
     def __call__(self, step: Step, places: Indices) -> list[list[Reason]]:
         explained = self._explain_scores(step, places)
+        for index in np.flatnonzero(step.behaviour_scores[places] >= 0).tolist():
+            explained[index] = self._add_behaviour(step, int(places[index]), explained[index])
         for index in np.flatnonzero(step.is_mature[places]).tolist():
             explained[index] = self._add_findings(step, int(places[index]), explained[index])
         for index in np.flatnonzero(step.changes[places]).tolist():
@@ -85,10 +91,13 @@ class Explainer:
             low, high = step.peer_ranges[row].tolist()
             reason = {"field": self._all_names[column], "value": values[column], "typical": low / 2 + high / 2}
             first = [reason | {"kind": "peers", "low": low, "high": high}]
-        chosen: dict[str, Reason] = {}
-        for reason in (*first, *at_limits.values(), *reasons):
-            chosen.setdefault(reason["field"], reason)
-        return list(chosen.values())[:MOST_REASONS]
+        return choose_reasons(first, at_limits.values(), reasons)
+
+    def _add_behaviour(self, step: Step, row: int, of_scores: list[Reason]) -> list[Reason]:
+        of_behaviour = self._explain_behaviour(step, row)
+        if step.behaviour_scores[row] < min(step.model_scores[row], FLAGGED):
+            return choose_reasons(of_scores, of_behaviour if step.behaviour_scores[row] >= _TELLING_SCORE else [])
+        return choose_reasons(of_behaviour, of_scores if step.model_scores[row] >= FLAGGED else [])
 
     def _add_findings(self, step: Step, row: int, of_scores: list[Reason]) -> list[Reason]:
         findings = step.findings[row]
@@ -98,19 +107,17 @@ class Explainer:
         fields = sorted(np.flatnonzero(is_telling).tolist(), key=lambda field: -evidence[field])
         if step.leads[row] != NO_FIELD:
             fields.insert(0, int(step.leads[row]))
-        reasons: dict[str, Reason] = {}
-        for field in fields[: MOST_REASONS + 1]:
-            value = float(step.values[row, self._columns[field]])
-            reasons[self._names[field]] = _describe(self._names[field], value, findings[field])
+        reasons = [
+            _describe(self._names[field], float(step.values[row, self._columns[field]]), findings[field])
+            for field in fields[: MOST_REASONS + 1]
+        ]
         with_ranges = [self._add_range(reason, findings) for reason in of_scores]
         if step.changes[row]:  # A page names what has moved before what only sits oddly with the rest.
             moved = self._describe_moved(step, row)
             names = {reason["field"] for reason in moved}
             clear = [reason for reason in with_ranges if _is_clear(reason, has_moved=reason["field"] in names)]
             with_ranges = clear + moved + with_ranges
-        for reason in with_ranges:
-            reasons.setdefault(reason["field"], reason)
-        return list(reasons.values())[:MOST_REASONS]
+        return choose_reasons(reasons, with_ranges)
 
     def _describe_moved(self, step: Step, row: int) -> list[Reason]:
         """The fields that are far from their baselines, though the series has seen as much before."""

@@ -109,8 +109,8 @@ class Outcome:
         layout = Layout.of(self.job)
         starts = (step.rows.offsets * int(self.job.every or 0)).astype("datetime64[s]")
         values = step.values.astype(object)
-        for column in layout.find("category"):
-            values[:, column] = [step.rows.category_texts.get(code) for code in step.values[:, column].tolist()]
+        if step.rows.texts is not None:
+            values[:, layout.find("category")] = step.rows.texts
         is_given = np.isfinite(step.values).tolist()
         return {
             "time": np.datetime_as_string(starts, timezone="UTC").tolist(),

@@ -18,7 +18,7 @@ Indices = NDArray[np.intp]
 Objects = NDArray[np.object_]
 
 _LATEST_MILLISECONDS = 1e14  # The year 5138. A later Kafka timestamp is no time.
-_MOST_TEXTS_A_ROW = 2  # `take` keeps the texts of the rows that it leaves out. Past this, `join` sheds them.
+_MOST_TEXTS_A_ROW = 2  # `take` keeps the tags of the rows that it leaves out. Past this, `join` sheds them.
 _COLUMNS = (
     "partitions",
     "offsets",
@@ -31,6 +31,7 @@ _COLUMNS = (
     "is_unknown",
     "marks",
     "tags",
+    "texts",
     "origins",
     "buckets",
     "judged",
@@ -53,11 +54,12 @@ class Rows:
     entities: Objects | None
     labels: Objects | None
     join_keys: Objects | None  # What late labels call the rows, if not by their ids.
-    category_texts: Mapping[float, str]  # By hash.
+    tag_texts: Mapping[float, str]  # By hash.
     has_times: bool  # Otherwise `times` only counts the rows.
     is_unknown: Bools | None = None  # (n_rows, n_fields): a value that is not there, or not whole, and is no news.
     marks: NDArray[Any] | None = None  # Of MARK.
-    tags: Floats | None = None  # A hash of each row's, whose text is among those of the categories.
+    tags: Floats | None = None  # A hash of each row's.
+    texts: Objects | None = None  # (n_rows, n_categories). Only those whose hash is in `values` count.
     origins: NDArray[Any] | None = None  # Of ORIGIN, for rows that are regrouped: where their messages are.
     kept: Spans | None = None  # What `output.keep` names, as a line of JSON.
     headers: Spans | None = None  # Of the rows' results. None if no row has any.
@@ -80,13 +82,14 @@ class Rows:
             columns.entities,
             _as_objects(columns.labels),
             _as_objects(columns.keys),
-            columns.category_texts,
+            columns.tag_texts,
             has_times=columns.times is not None or batch.timestamps is not None,
             is_unknown=columns.is_unknown,
             marks=columns.marks,
             tags=columns.tags,
             kept=columns.kept,
             headers=columns.headers,
+            texts=columns.texts,
         )
 
     @classmethod
@@ -112,11 +115,10 @@ class Rows:
                 columns[name] = Spans.join([getattr(part, name) or Spans.nulls(len(part)) for part in parts])
         texts: dict[float, str] = {}
         for part in parts:
-            texts.update(part.category_texts)
+            texts.update(part.tag_texts)
         if len(texts) > _MOST_TEXTS_A_ROW * len(columns["offsets"]):
-            hashes = np.append(columns["values"], columns.get("tags", []))
-            texts = {code: texts[code] for code in np.intersect1d(list(texts), hashes).tolist()}
-        return replace(first, **columns, category_texts=texts)
+            texts = {code: texts[code] for code in np.intersect1d(list(texts), columns["tags"]).tolist()}
+        return replace(first, **columns, tag_texts=texts)
 
     def __len__(self) -> int:
         return len(self.offsets)
@@ -143,6 +145,13 @@ class Rows:
         columns = {name: take_rows(getattr(self, name), places) for name in self._column_names()}
         columns |= {name: getattr(self, name).take(places) for name in _SPANS if getattr(self, name)}
         return replace(self, **columns)
+
+    def read_text(self, row: int, column: int, categories: Indices) -> str | None:
+        """Of a category. `categories` are the columns of all."""
+        if self.texts is None or np.isnan(self.values[row, column]):
+            return None
+        text: str | None = self.texts[row, categories.searchsorted(column)]
+        return text
 
     def _column_names(self) -> list[str]:
         return [name for name in _COLUMNS if getattr(self, name) is not None]

@@ -47,6 +47,7 @@ class Step:
     timeouts: Floats  # The seconds without a row that would make it silent. Infinite unless it is regular.
     knows_pace: Bools  # Whether it has had enough rows, one at a time, to have a pace.
     is_steady: Bools  # Whether that pace is regular.
+    is_event: Bools  # Whether its rows come at any time. A new entity is taken to be like the others.
 
     # Set by Silence.
     was_away: Bools  # Whether the entity is new, or back from a silence or a long absence.
@@ -74,8 +75,15 @@ class Step:
     breaches: Indices  # A column that is at its limit, or not yet back; or NO_FIELD.
     is_new_breach: Bools
 
+    # Set by Behaviour.
+    behaviour_scores: Floats  # NaN unless the row is an event, and the job has seen enough of those.
+    is_in_burst: Bools  # One that is so suspect that nothing learns from it.
+    is_familiar: Bools  # (n_rows, n_fields): a category's value that such a row's entity has had before.
+    bursts: NDArray[Any]  # Of BURST. Only rows with such a score are set, as in the next.
+    oddities: NDArray[Any]  # (n_rows, n_fields) of ODDITY.
+
     # Set by Newcomers.
-    is_unlearnt: Bools  # Whether the row is muted, or a newcomer's that is far from its peers.
+    is_unlearnt: Bools  # Whether the row is muted, in a burst, or a newcomer's that is far from its peers.
     is_odd: Bools  # Whether the newcomer has been so for long enough to page, and is not yet back.
     odd_fields: Indices  # In the row that pages for that, the column; otherwise NO_FIELD.
     peer_ranges: Floats  # (n_rows, 2): what the peers show in that column.

@@ -15,8 +15,12 @@ PROBLEMS = {  # By a reason's kind.
     "missed": "without its routine",
     "limit": "at or past its limit",
     "peers": "far from its peers",
+    "burst": "in a burst",
+    "new": "new",
+    "rare": "rare",
 }
 _UNIT_SECONDS = {"days": 86_400, "hours": 3_600, "minutes": 60}
+_RATE_HOURS = {"a second": 1 / 3_600, "a minute": 1 / 60, "an hour": 1, "a day": 24, "a week": 168, "a year": 8_766}
 # Numbers in this range are shown whole, and others to three digits.
 _LEAST_WHOLE = 100
 _MOST_WHOLE = 1e12
@@ -37,6 +41,10 @@ def phrase_reason(reason: Mapping[str, Any], unit: str = "") -> str:
     kind = reason.get("kind")
     if kind is None:
         return f"{field} {show_number(reason['value'], unit)}, usually {show_number(reason['typical'])}"
+    if kind == "burst":
+        return _phrase_burst(reason)
+    if kind in ("new", "rare"):
+        return f"{field} {show_number(reason['value'], unit)}, {kind} for this {reason['noun']}"
     if kind == "limit":
         return f"{field} {show_number(reason['value'], unit)}, {PROBLEMS[kind]} of {show_number(reason['limit'])}"
     if kind == "predicted":
@@ -62,6 +70,17 @@ def phrase_reason(reason: Mapping[str, Any], unit: str = "") -> str:
     if kind == "unusual":
         return f"{field} {value}, where the rest of the record suggests {show_number(reason['typical'])}"
     return f"{field} {value}, {PROBLEMS[kind]}, {expected}"
+
+
+def _phrase_burst(reason: Mapping[str, Any]) -> str:
+    """
+    >>> _phrase_burst({"value": 8.0, "noun": "payments", "seconds": 56.0, "per_hour": 0.08})
+    '8 payments in 56 seconds, usually 2 a day'
+    """
+    rates = {unit: reason["per_hour"] * hours for unit, hours in _RATE_HOURS.items()}
+    unit = next((unit for unit, rate in rates.items() if rate >= 1), "a year")
+    span = "a second" if reason["seconds"] < 1.5 else phrase_seconds(reason["seconds"])
+    return f"{reason['value']:,.0f} {reason['noun']} in {span}, usually {max(rates[unit], 1):,.0f} {unit}"
 
 
 def phrase_fleet(n_members: int, tags: Mapping[str, str], reason: Mapping[str, Any] | None) -> str:

@@ -33,12 +33,13 @@ class Columns(NamedTuple):
     numbers: Floats  # (n_rows, n_columns), with NaN for a missing value, and a hash for a category.
     is_unknown: NDArray[np.bool_] | None  # Of the same shape: a field that such a record is not meant to give.
     marks: NDArray[Any] | None  # Of MARK.
-    tags: Floats | None  # A hash of each row's, whose text is among those of the categories.
+    tags: Floats | None  # A hash of each row's.
     labels: list[Any] | None
     entities: NDArray[np.object_] | None
     keys: list[Any] | None  # That late labels name.
     times: Floats | None  # Epoch seconds.
-    category_texts: dict[float, str]  # By hash.
+    texts: NDArray[np.object_] | None  # (n_rows, n_categories). Only those whose hash is in `numbers` count.
+    tag_texts: dict[float, str]  # By hash.
     dead_letters: list[DeadLetter]
     counts: Counter[str]  # Of the records that were `skipped` or a `tombstone`, and of `unreadable` values.
     kept: Spans | None  # What `output.keep` names, as a line of JSON.
@@ -114,8 +115,9 @@ class Decoder:
             entities=None if named.entities is None else named.entities[good],
             keys=None if keys is None else _take(keys, records),
             times=None if times is None else times[records],
-            category_texts=selected.category_texts | tag_texts,
             dead_letters=faults.make_dead_letters(batch, fields.rows, has_headers=job.output.headers),
+            texts=None if selected.texts is None else selected.texts[records],
+            tag_texts=tag_texts,
             counts=counts,
             kept=self._kept_writer.write([_take(values, records) for values in fields.kept]) if fields.kept else None,
             headers=headers and headers.take(fields.rows[records]),
@@ -140,7 +142,8 @@ class Decoder:
         if is_wanted.all():
             return fields, selected
         kept = np.flatnonzero(is_wanted)
-        return fields.take(kept), selected._replace(numbers=selected.numbers.take(kept, axis=0))
+        texts = None if selected.texts is None else selected.texts.take(kept, axis=0)
+        return fields.take(kept), Selected(selected.numbers.take(kept, axis=0), None, texts)
 
     def _refuse_empty(self, fields: Fields, places: NDArray[np.intp]) -> None:
         if fields.is_unreadable is not None:

@@ -3,20 +3,21 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamforest.job import Field, Job
 from streamforest.records.absence import ABSENT, is_absent
 from streamforest.records.conditions import Bools, Sources, find_named_paths
 from streamforest.records.layout import Layout
 from streamforest.records.parsed import Fields
-from streamforest.records.values import hash_categories
+from streamforest.records.values import hash_categories, shorten_texts
 from streamforest.trees.tables import Floats
 
 
 class Selected(NamedTuple):
     numbers: Floats  # (n_records, n_columns), with `ABSENT` where a record does not give the field.
     is_wanted: Bools | None  # None if the job has no `where`.
-    category_texts: dict[float, str]  # By hash.
+    texts: NDArray[np.object_] | None  # (n_records, n_categories). None if the job has no category.
 
 
 class Selector:
@@ -24,6 +25,9 @@ class Selector:
         self._where = job.where
         self._fields = job.field_settings
         self._layout = Layout.of(job)
+        self._category_paths = [
+            field.source or name for name, field in self._fields.items() if field.type == "category"
+        ]
         self._counts_numbers = job.input.format == "otlp"  # Whose metrics are never text.
 
         named = [job.label_field, *job.entity_paths, job.join_field, job.time, *job.tags, *find_named_paths(job.where)]
@@ -56,30 +60,30 @@ class Selector:
         sources = self.view(fields)
         is_wanted = sources.find_passing(self._where) if self._where else None
         if self._is_identity:
-            return Selected(fields.numbers, is_wanted, {})
+            return Selected(fields.numbers, is_wanted, None)
         # Plain fields are copied in one pass, and the others are filled in after that.
         has_plain = bool(self._plain_columns)
         numbers = fields.numbers.take(self._picks, axis=1) if has_plain else np.empty((len(sources), len(self._picks)))
-        texts: dict[float, str] = {}
         first = 0
         for name, field in self._fields.items():
             own = numbers.T[first : first + (field.size or 1)]
             first += len(own)
             if name in self._plain_columns:
                 continue
-            own[:] = self._read(field.find_path(name), field, fields, sources, texts)
+            own[:] = self._read(field.find_path(name), field, fields, sources)
             if field.take == "share":
                 np.copyto(own, 0.0, where=~sources.find_passing(field.where) & ~is_absent(own))
             elif field.over and not field.by:  # The record adds nothing to the span, but still has its value.
                 np.copyto(own, np.nan, where=~sources.find_passing(field.where))
             elif field.where:
                 np.copyto(own, ABSENT, where=~sources.find_passing(field.where))
-        return Selected(numbers, is_wanted, texts)
+        return Selected(numbers, is_wanted, self._read_texts(sources))
 
-    def _read(
-        self, path: str | None, field: Field, fields: Fields, sources: Sources, texts: dict[float, str]
-    ) -> Floats:
-        """Adds a category's texts to `texts`."""
+    def _read_texts(self, sources: Sources) -> NDArray[np.object_] | None:
+        columns = [shorten_texts(names)[codes] for codes, names in map(sources.read_names, self._category_paths)]
+        return np.column_stack(columns) if columns else None
+
+    def _read(self, path: str | None, field: Field, fields: Fields, sources: Sources) -> Floats:
         if path is None:
             return np.ones(1)
         if field.size:
@@ -89,10 +93,8 @@ class Selector:
             return self._count(path, sources)
         if not self._reads_names(field):
             return sources.read_numbers(path)
-        hashes, own_texts = hash_categories(*sources.read_names(path))
-        if field.type == "category":
-            texts |= own_texts
-        return hashes
+        codes, names = sources.read_names(path)
+        return hash_categories(names)[codes]
 
     def _count(self, path: str, sources: Sources) -> Floats:
         """1 for each record that has a value there."""

@@ -24,6 +24,9 @@ _FNV_OFFSET_BASIS = 0xCBF29CE484222325
 _FNV_PRIME = 0x100000001B3
 _KEPT_NUMBER_TEXTS = 8_192  # Enough for the milliseconds that most requests take.
 _LONGEST_KEPT_TEXT = 64
+# So many values hardly repeat only if there are tens of thousands, which is more than a batch holds.
+_PROBED_VALUES = 1_024
+_MOSTLY_DISTINCT = 0.98
 _SCALAR_TYPES = {str, int, float, bool, type(None)}
 
 Label = str | int | bool
@@ -122,10 +125,15 @@ def read_names(values: Sequence[Any]) -> list[str | None]:
 
 
 def factorize_names(values: Sequence[Any]) -> tuple[NDArray[np.intp], list[str | None]]:
-    """The names of the distinct values, and each value's place among them. Later work is then done once a name."""
+    """The names of the distinct values, and each value's place among them. Later work is then done once a name.
+
+    Where few values repeat, the names are not made distinct.
+    """
     if isinstance(values, Coded):
         codes, names = factorize_names(values.distinct)
         return codes[values.codes], names
+    if _hardly_repeats(values):
+        return np.arange(len(values)), read_names(values)
     places: dict[Any, int] = defaultdict(count().__next__)
     codes = np.fromiter(map(places.__getitem__, values), np.intp, len(values))
     if 0 in places or 1 in places:  # Which Python takes for false and true.
@@ -133,11 +141,25 @@ def factorize_names(values: Sequence[Any]) -> tuple[NDArray[np.intp], list[str |
     return codes, read_names(list(places))
 
 
-def hash_categories(codes: NDArray[np.intp], texts: list[str | None]) -> tuple[Floats, dict[float, str]]:
-    """Each value's hash, which is the same in every process, and the start of each hash's text."""
-    hashes = [ABSENT if text is None else float(zlib.crc32(text.encode())) for text in texts]
-    known = {code: text[:MAX_TEXT_LENGTH] for code, text in zip(hashes, texts, strict=True) if text}
-    return np.array(hashes, np.float64)[codes], known
+def _hardly_repeats(values: Sequence[Any]) -> bool:
+    """By a sample from all over, since a fleet's hosts report in turn."""
+    if len(values) < 2 * _PROBED_VALUES:
+        return False
+    sample = values[:: len(values) // _PROBED_VALUES]
+    return len(set(sample)) > _MOSTLY_DISTINCT * len(sample)
+
+
+def hash_categories(texts: list[Any]) -> Floats:
+    """The same in every process. None is ABSENT."""
+    if all(texts):  # The usual case, which then costs no step of Python for each.
+        return np.fromiter(map(zlib.crc32, map(str.encode, texts)), np.float64, len(texts))
+    return np.array([ABSENT if text is None else zlib.crc32(text.encode()) for text in texts], np.float64)
+
+
+def shorten_texts(texts: list[Any]) -> NDArray[np.object_]:
+    if max(map(len, filter(None, texts)), default=0) > MAX_TEXT_LENGTH:
+        texts = [text and text[:MAX_TEXT_LENGTH] for text in texts]
+    return np.fromiter(texts, object, len(texts))
 
 
 def read_vectors(values: Sequence[Any], size: int) -> tuple[Floats, list[int]]:

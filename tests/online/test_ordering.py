@@ -95,16 +95,17 @@ def test_dead_letters_that_wait_count_towards_the_limits(monkeypatch):
     assert len(processor.process_batch(large).dead_letters) == 10_005
 
 
-def test_a_partition_that_is_always_ahead_keeps_only_the_categories_that_wait():
-    processor = Processor(Job.from_dict({"name": "test", "time": "ts", "fields": {"user": {"type": "category"}}}))
+def test_a_partition_that_is_always_ahead_keeps_only_the_tags_that_wait():
+    job = {"name": "test", "time": "ts", "tags": ["user"], "fields": {"user": {"type": "category"}}}
+    processor = Processor(Job.from_dict(job))
     processor.learns = False
     for first in range(0, 5_000, 100):
         for partition in (1, 0):
             times = range(first + 150 * partition, first + 150 * partition + 100)
             records = [json.dumps({"ts": 1e9 + time, "user": f"{partition} {time}"}).encode() for time in times]
             outcome = processor.process_batch(replace(make_batch(records, first, partition), behind=[0, 1]))
-    assert set(outcome.rows.values[:, 0]) <= outcome.rows.category_texts.keys()
-    assert len(outcome.rows.category_texts) < 1_000
+    assert set(outcome.rows.tags) <= outcome.rows.tag_texts.keys()
+    assert len(outcome.rows.tag_texts) < 1_000
 
 
 def test_a_dropped_partitions_rows_never_come_out():

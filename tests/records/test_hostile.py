@@ -220,7 +220,7 @@ def test_what_is_decoded_is_clean_and_does_not_depend_on_its_neighbours(format, 
 
     def read(decoder, values, first_offset):
         columns = decoder.decode(topic_batch(values, None, first_offset))
-        assert_publishable([columns.labels, columns.entities.tolist(), list(columns.category_texts.values())])
+        assert_publishable([columns.labels, columns.entities.tolist(), columns.texts.tolist()])
         assert {each.tobytes() for each in columns.numbers[np.isnan(columns.numbers)]} <= {np.float64("nan").tobytes()}
         rows = zip(map(bytes, columns.numbers), columns.labels, columns.entities, columns.times, strict=True)
         return dict(zip(first_offset + columns.rows, rows, strict=True)) | {

@@ -26,7 +26,7 @@ def list_causes(witness: Witness, sighting: Sighting) -> Iterator[str]:
         yield f"It would have, for {phrase(sighting.reasons, job) or 'an earlier record'}."
         yield f"But its like had been dismissed. {phrase_given(dismissals[-1])}"
         yield f"It pages again for another fault, a move over {WORSE:g} times as large, or one that lasts far longer."
-    elif sighting.read("is_unlearnt"):
+    elif sighting.read("is_unlearnt") and not sighting.read("is_in_burst"):
         yield "It is new, and far from its peers. A start may be busy, so that pages only after half an hour."
     elif not sighting.read("can_page"):
         yield (
@@ -88,6 +88,8 @@ def _weigh(witness: Witness, sighting: Sighting) -> Iterator[str]:
         causes.append(f"The record was flagged, with a score of {score:.1f}: {phrase(sighting.reasons, job)}.")
         if sighting.read("is_relearning"):
             causes.append("But the model was catching up with a new normal, and its scores do not page meanwhile.")
+        elif sighting.read("is_event"):
+            causes.append("But a flag is no page. That takes a score that chance gives only about once a week.")
         else:
             causes.append("But a flag is no page. That takes a run of them, which the entity's past does not explain.")
     causes += _tell_of_head(witness, sighting)

@@ -19,7 +19,7 @@ def tabulate_fields(witness: Witness, sighting: Sighting) -> Iterator[str]:
     lines = [_describe(witness, sighting, index) for index in _rank_fields(witness, sighting)]
     lines = [line for line in lines if line[1:3] != ["missing", ""]]  # As are those that belong to another `by`.
     for column in layout.find("category"):
-        text = sighting.step.rows.category_texts.get(sighting.read("values")[column])
+        text = sighting.step.rows.read_text(sighting.row, column, layout.find("category"))
         lines.append([layout.names[column], show_number(text), "", ""])
     yield from _align([["field", "value", "expected", ""], *lines[:_FIELDS_SHOWN]])
     if len(lines) > _FIELDS_SHOWN:

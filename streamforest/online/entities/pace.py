@@ -1,13 +1,14 @@
 """How often and how regularly each entity reports, and so how long it may stay away before that is news."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
-from streamforest.online.rows import Indices
+from streamforest.job import Job
+from streamforest.online.rows import Bools, Indices
 from streamforest.online.stage import Stage, Table
 from streamforest.online.step import Step
 from streamforest.trees.tables import Floats
@@ -25,6 +26,11 @@ _MOST_DISORDER = 900.0  # Seconds by which delays and wrong clocks may reorder r
 _DISORDER_MARGIN = 2
 _DISORDER_SECONDS = 2 * 3_600.0  # Disorder is forgotten over this long, or over the next number of rows if longer.
 _DISORDER_ROWS = 128
+_VOTING_ROWS = 1_024  # Whose entities' paces tell whether the job's rows are mostly events.
+_LEAST_VOTES = 32
+# Among events, an entity that reports less often is regular by chance or by habit, and may stop when it likes.
+_LONGEST_HEARTBEAT = 900.0  # Seconds.
+_N_VOTES, _UNEVEN_SHARE = range(2)
 
 PACE = np.dtype(
     [
@@ -42,20 +48,37 @@ PACE = np.dtype(
 )
 
 
+class _Rows(NamedTuple):
+    slots: Indices
+    is_home: Bools
+    times: Floats
+    nows: Floats
+
+
+class _Found(NamedTuple):
+    intervals: Floats
+    timeouts: Floats
+    knows_pace: Bools
+    is_event: Bools
+
+
 class Pace(Stage):
     name = "pace"
 
-    def __init__(self) -> None:
+    def __init__(self, job: Job) -> None:
         super().__init__()
+        self._may_have_events = job.has_entities and not job.every
         self._paces = self.by_entity["paces"] = Table(PACE)
+        self.shared["votes"] = np.zeros(2)
 
     def process(self, step: Step) -> None:
         step.intervals = np.empty(len(step))
         step.timeouts = np.empty(len(step))
-        is_home = step.homes == step.rows.partitions
         step.knows_pace = np.empty(len(step), np.bool_)
-        paces = self._paces.array
-        _follow(paces, step.slots, is_home, step.times, step.nows, step.intervals, step.timeouts, step.knows_pace)
+        step.is_event = np.zeros(len(step), np.bool_)
+        rows = _Rows(step.slots, step.homes == step.rows.partitions, step.times, step.nows)
+        found = _Found(step.intervals, step.timeouts, step.knows_pace, step.is_event)
+        _follow(self._paces.array, self.shared["votes"], self._may_have_events, rows, found)
         step.is_steady = step.knows_pace & (step.timeouts < math.inf)
 
     def expect_moves(self, slots: Indices) -> None:
@@ -63,28 +86,41 @@ class Pace(Stage):
 
 
 @kernel
-def _follow(
-    paces: NDArray[Any],
-    slots: Indices,
-    is_home: NDArray[np.bool_],
-    times: Floats,
-    nows: Floats,
-    intervals: Floats,
-    timeouts: Floats,
-    knows_pace: NDArray[np.bool_],
-) -> None:
-    for row in range(len(slots)):
-        pace = paces[slots[row]]
-        intervals[row] = pace.interval if pace.n_intervals else 0.0
-        if is_home[row]:
+def _follow(paces: NDArray[Any], votes: Floats, may_have_events: bool, rows: _Rows, found: _Found) -> None:
+    for row in range(len(rows.slots)):
+        pace = paces[rows.slots[row]]
+        found.intervals[row] = pace.interval if pace.n_intervals else 0.0
+        if rows.is_home[row]:
             if pace.is_seen:
-                _learn(pace, times[row], nows[row])
+                _learn(pace, rows.times[row], rows.nows[row])
             else:
-                pace.newest = times[row]
-            pace.seen_at = max(nows[row], times[row])
+                pace.newest = rows.times[row]
+            pace.seen_at = max(rows.nows[row], rows.times[row])
             pace.is_seen = True
-        timeouts[row] = _find_timeout(pace)
-        knows_pace[row] = pace.n_intervals >= _LEAST_INTERVALS and pace.repeats <= _MOST_REPEATS
+        found.timeouts[row] = _find_timeout(pace)
+        found.knows_pace[row] = pace.n_intervals >= _LEAST_INTERVALS and pace.repeats <= _MOST_REPEATS
+        if not may_have_events:
+            continue
+        is_among_events = _vote(votes, pace)
+        if is_among_events and pace.interval > _LONGEST_HEARTBEAT:
+            found.timeouts[row] = math.inf
+        if found.timeouts[row] == math.inf or not found.knows_pace[row]:
+            found.is_event[row] = is_among_events or pace.n_intervals >= _count_needed_intervals(pace)
+
+
+@inline
+def _vote(votes: Floats, pace: Any) -> bool:
+    """Gives whether most rows are events, as those of an entity that is too new to tell are then taken to be."""
+    if pace.n_intervals > 1:
+        is_uneven = pace.jitter > _MOST_JITTER * pace.interval or pace.repeats > _MOST_REPEATS
+        votes[_N_VOTES] = min(votes[_N_VOTES] + 1, _VOTING_ROWS)
+        votes[_UNEVEN_SHARE] += (is_uneven - votes[_UNEVEN_SHARE]) / votes[_N_VOTES]
+    return bool(votes[_N_VOTES] >= _LEAST_VOTES and votes[_UNEVEN_SHARE] > 1 / 2)
+
+
+@inline
+def _count_needed_intervals(pace: Any) -> int:
+    return _LEAST_SHUFFLED_INTERVALS if pace.lateness > 0 else _LEAST_INTERVALS
 
 
 @inline

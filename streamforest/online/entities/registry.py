@@ -5,22 +5,19 @@ A job without `entity` has one for each partition, whose name is the partition's
 
 import logging
 import math
-import zlib
 from collections.abc import Sequence
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
+from streamforest.online.entities.names import NO_SLOT, Names
 from streamforest.online.rows import Indices, Rows
 from streamforest.online.stage import Part, Share, Stage, Table
 from streamforest.online.step import Step
 from streamforest.trees.tables import Floats
 
-NAME_BYTES = 280  # A name of 64 characters, and its place in an index that evictions have left holes in.
-NO_SLOT = -1
 _EVICTED_SHARE = 1 / 16  # At a time, since choosing them looks at all.
 _WANDERING_STRAYS = 8  # Rows in other partitions. Adding partitions to a topic causes one.
 _FORGIVEN_SECONDS = 86_400  # After this long in one partition, earlier strays no longer count.
@@ -48,18 +45,21 @@ class Registry(Stage):
         super().__init__()
         self.capacity = 0
         self.evictions = 0
-        self.names: list[Any] = []  # By slot.
         self.has_entities = entity_field is not None  # Otherwise its entities are the partitions.
         self.is_scattered = False  # Whether most entities wander between partitions.
         self._field = entity_field
         self._entities = self.by_entity["entities"] = Table(ENTITY)
         self._name_hashes = self.by_entity["name_hashes"] = Table(np.int64)
-        self._slots: dict[Any, int] = {}
-        self._free: list[int] = []
+        self._names = Names()
         self._has_warned = False
 
     def __len__(self) -> int:
-        return len(self._slots)
+        return len(self._names)
+
+    @property
+    def names(self) -> list[Any]:
+        """By slot."""
+        return self._names.by_slot
 
     @property
     def slots(self) -> Indices:
@@ -115,14 +115,13 @@ class Registry(Stage):
 
     def look_up(self, names: Sequence[Any]) -> Indices:
         """Each name's slot, or NO_SLOT."""
-        return np.fromiter(map(self._slots.get, names, repeat(NO_SLOT)), np.intp, len(names))
+        return self._names.look_up(names)
 
     def admit(self, names: Sequence[Any]) -> Indices:
         """Each name's slot. There must be room for those that are new."""
-        slots = self.look_up(names)
-        new = np.flatnonzero(slots == NO_SLOT)
+        slots, new = self._names.admit(names)
         if len(new):
-            slots[new] = [self._admit_one(names[place]) for place in new.tolist()]
+            self._name_hashes.array[new] = self._names.find_stable_hashes(new)
         return slots
 
     def find_share(self, partition: int) -> Share:
@@ -145,10 +144,7 @@ class Registry(Stage):
 
     def forget(self, slots: Indices) -> None:
         super().forget(slots)
-        for slot in slots.tolist():
-            del self._slots[self.names[slot]]
-            self.names[slot] = None
-            self._free.append(slot)
+        self._names.forget(slots)
 
     def _find_slots(self, rows: Rows) -> Indices:
         if rows.entities is not None:
@@ -158,17 +154,6 @@ class Registry(Stage):
         slots = np.empty(len(counts), np.intp)
         slots[present] = self.admit(present.tolist())
         return slots[rows.partitions]
-
-    def _admit_one(self, name: Any) -> int:
-        if name not in self._slots:
-            if not self._free:
-                self._free.append(len(self.names))
-                self.names.append(None)
-            slot = self._free.pop()
-            self._slots[name] = slot
-            self.names[slot] = name
-            self._name_hashes.array[slot] = zlib.crc32(str(name).encode()) << 31
-        return self._slots[name]
 
     def _note_wandering(self) -> None:
         """One stray producer is no reason to regroup, but a topic that is keyed by something else is."""

@@ -30,6 +30,7 @@ ABSENCE = np.dtype(
         ("first_seen_at", "f8"),
         ("interval", "f8"),
         ("is_founder", "?"),  # Whether it was there when its partition was first read.
+        ("is_event", "?"),
     ],
     align=True,
 )
@@ -61,6 +62,7 @@ PRESENCE = np.dtype(
         ("is_seen", "?"),
         ("is_silent", "?"),
         ("is_expired", "?"),
+        ("is_event", "?"),
     ],
     align=True,
 )
@@ -90,6 +92,7 @@ class _Reports(NamedTuple):
     nows: Floats
     intervals: Floats
     timeouts: Floats
+    is_event: Bools
 
 
 class _Limits(NamedTuple):
@@ -124,7 +127,14 @@ class Silence(Stage):
         if self._vital_columns is not None and step.rows.is_unknown is not None:
             timeouts = np.where(step.rows.is_unknown[:, self._vital_columns].all(axis=1), math.inf, timeouts)
         reports = _Reports(
-            step.slots, step.rows.partitions, step.homes, step.past_times, step.nows, step.intervals, timeouts
+            step.slots,
+            step.rows.partitions,
+            step.homes,
+            step.past_times,
+            step.nows,
+            step.intervals,
+            timeouts,
+            step.is_event,
         )
         step.was_away = np.empty(len(step), np.bool_)
         absences = np.empty(_MOST_CHANGES * (self._n_slots + len(step)), ABSENCE)
@@ -270,6 +280,7 @@ def _mark_seen(presence: Any, uptime: Any, reports: _Reports, row: int, limits: 
     presence.timeout = reports.timeouts[row] if limits.watches_silence else math.inf
     presence.absent_since = presence.seen_at
     presence.interval = reports.intervals[row]
+    presence.is_event = reports.is_event[row]
     presence.is_seen = True
     presence.is_silent = False
     presence.is_expired = False
@@ -329,5 +340,6 @@ def _note(
     absence.seen_at = presence.seen_at
     absence.first_seen_at = presence.first_seen_at
     absence.interval = presence.interval
+    absence.is_event = presence.is_event
     absence.is_founder = presence.first_seen_at <= uptime.started_at + _TRUST_SECONDS + presence.interval
     return count + 1

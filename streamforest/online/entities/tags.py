@@ -9,10 +9,9 @@ from streamforest.jit import kernel_in_place
 from streamforest.online.rows import Indices
 from streamforest.online.stage import Part, Share, Stage, Table
 from streamforest.online.step import Step
+from streamforest.online.texts import Texts
 from streamforest.records.naming import NO_TAGS
 from streamforest.trees.tables import Floats
-
-_LEAST_PRUNED = 1 << 16  # Texts.
 
 
 class Tags(Stage):
@@ -23,11 +22,10 @@ class Tags(Stage):
         self._hashes = Table(np.float64)
         if has_tags:
             self.by_entity["hashes"] = self._hashes
-        self._texts: dict[float, str] = {}
-        self._most_texts = _LEAST_PRUNED
+        self._texts = Texts()
 
     def read(self, code: float) -> dict[str, str]:
-        return dict(_parse(self._texts.get(code, "{}")))
+        return dict(_parse(self._texts.by_hash.get(code, "{}")))
 
     def read_latest(self, slot: int) -> dict[str, str]:
         return self.read(float(self._hashes.array[slot])) if self.by_entity else {}
@@ -36,30 +34,22 @@ class Tags(Stage):
         if step.rows.tags is None:
             step.tags = step.earlier_tags = np.zeros(len(step))
             return
-        self._prune()
-        texts = step.rows.category_texts
-        self._texts |= {code: texts[code] for code in np.unique(step.rows.tags).tolist() if code in texts}
+        self._texts.prune(lambda: [self._hashes.array])
+        texts = step.rows.tag_texts
+        self._texts.by_hash |= {code: texts[code] for code in np.unique(step.rows.tags).tolist() if code in texts}
         step.tags = step.rows.tags.copy()
         step.earlier_tags = np.empty(len(step))
         _follow(self._hashes.array, step.slots, step.tags, step.earlier_tags)
 
     def snapshot(self, share: Share) -> Part:
         part = super().snapshot(share)
-        return part | {"texts": self._find_texts(part["hashes"])} if part else part
+        return part | {"texts": self._texts.find(part["hashes"])} if part else part
 
     def restore(self, share: Share, part: Part) -> None:
         super().restore(share, part)
         for code, text in part.get("texts", {}).items():
             _parse(text)  # Fails now, if it is damaged.
-            self._texts[float(code)] = text
-
-    def _find_texts(self, hashes: Floats) -> dict[float, str]:
-        return {code: self._texts[code] for code in np.unique(hashes).tolist() if code in self._texts}
-
-    def _prune(self) -> None:
-        if len(self._texts) > self._most_texts:
-            self._texts = self._find_texts(self._hashes.array)
-            self._most_texts = max(2 * len(self._texts), _LEAST_PRUNED)
+            self._texts.by_hash[float(code)] = text
 
 
 @lru_cache(1_024)

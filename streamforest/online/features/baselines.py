@@ -25,7 +25,7 @@ from streamforest.online.features.moments import (
     expect,
     learn,
 )
-from streamforest.online.features.relearning import Relearning, is_overdue
+from streamforest.online.features.relearning import Relearning, count_lasting, is_overdue
 from streamforest.online.features.seasons import DAY, WEEK, find_bins, learn_season, make_profile, read_season
 from streamforest.online.features.seasons import WEIGHT as PROFILE_WEIGHT
 from streamforest.online.rows import Bools, Indices
@@ -90,6 +90,7 @@ class _Rows(NamedTuple):
     nows: Floats
     intervals: Floats
     bins: NDArray[np.int64]
+    is_event: Bools
     is_unlearnt: Bools
     values: Floats
 
@@ -160,7 +161,7 @@ class Baselines(Stage):
         step.levels = np.zeros(shape)
         step.scales = np.ones(shape)
         bins = find_bins(step.times, self._zone) if self._settings.period else np.zeros(len(step), np.int64)
-        rows = _Rows(slots, step.nows, step.intervals, bins, step.is_unlearnt, step.judged)
+        rows = _Rows(slots, step.nows, step.intervals, bins, step.is_event, step.is_unlearnt, step.judged)
         found = _Found(step.features, step.is_unknown, step.levels, step.scales, step.is_ready, step.is_relearnt)
         _follow(own, shared, self._settings, rows, found)
 
@@ -193,7 +194,8 @@ def _follow(own: _Own, shared: _Shared, settings: _Settings, rows: _Rows, found:
             baseline.frozen_since = now
         baseline.frozen_rows = baseline.frozen_rows + 1 if has_frozen else 0
         history = baseline.n_rows - baseline.frozen_rows
-        if has_frozen and is_overdue(settings.relearning, now - baseline.frozen_since, baseline.frozen_rows, history):
+        seconds = count_lasting(now - baseline.frozen_since, baseline.frozen_rows, rows.is_event[row])
+        if has_frozen and is_overdue(settings.relearning, seconds, baseline.frozen_rows, history):
             found.is_relearnt[row] = True
             baseline.n_rows = 0
 

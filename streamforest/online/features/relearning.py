@@ -10,6 +10,7 @@ from streamforest.job import Job
 # this share of the rows before it, and this many.
 _HISTORY_SHARE = 1 / 6
 _LEAST_ROWS = 256
+_LEAST_EVENTS = 32
 
 
 class Relearning(NamedTuple):
@@ -19,6 +20,12 @@ class Relearning(NamedTuple):
     @classmethod
     def of(cls, job: Job) -> "Relearning":
         return cls(job.window.relearn_seconds, math.inf if job.window.relearn_after else _HISTORY_SHARE)
+
+
+@inline
+def count_lasting(seconds: float, n_rows: int, is_event: bool) -> float:
+    """The seconds that count for a shift. A few events that are a day apart have not lasted a day."""
+    return 0.0 if is_event and n_rows < _LEAST_EVENTS else seconds
 
 
 @inline

@@ -77,7 +77,9 @@ class Departures(Stage):
             return absences
         has_left = np.zeros(len(absences), np.bool_)
         changes = absences["change"]
-        notable = np.flatnonzero((changes != EXPIRES) | bool(self._kinds) | (changes == FALLS_SILENT).any())
+        # A card that is not used for a day has not left.
+        may_have_left = ~absences["is_event"] & (bool(self._kinds) | (changes == FALLS_SILENT).any())
+        notable = np.flatnonzero((changes != EXPIRES) | may_have_left)
         names = self._registry.names
         # A search finds them by slot, which a restart would change.
         for place in sorted(notable.tolist(), key=lambda at: (absences[at]["row"], names[absences[at]["slot"]])):

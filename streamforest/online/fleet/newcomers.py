@@ -98,7 +98,7 @@ class Newcomers(Stage):
         self.shared["hour"] = np.zeros(1, np.int64)
 
     def process(self, step: Step) -> None:
-        step.is_unlearnt = step.is_muted.copy()
+        step.is_unlearnt = step.is_muted | step.is_in_burst
         step.is_odd = np.zeros(len(step), np.bool_)
         step.odd_fields = np.full(len(step), NO_FIELD)
         step.peer_ranges = np.zeros((len(step), 2))
@@ -138,7 +138,7 @@ def _watch(tables: _Tables, settings: _Settings, rows: _Rows, found: _Found, row
         newcomer.state = _SETTLED
         return
     column = _find_farthest(tables, settings, rows.values[row], found.peer_ranges[row])
-    found.is_unlearnt[row] = column != NO_FIELD
+    found.is_unlearnt[row] |= column != NO_FIELD
     if column != NO_FIELD:
         _note_far(newcomer, column, now)
         if newcomer.state == _WATCHED and now - newcomer.far_since >= _BUSY_SECONDS and newcomer.n_rows > _BUSY_ROWS:

@@ -57,6 +57,10 @@ _RUN_PER_DECADE = 0.75  # More for each tenfold number of rows, since each row t
 _LEAST_RUN = 0.5
 _USUAL_SCATTERED_FLAGS = 24  # Close together but not in a row, these are as good as the usual run.
 
+# An event pages at a score that chance reaches once in so many days, and that is never under the next.
+_DAYS_PER_FALSE_PAGE = 7
+_LEAST_EVENT_SCORE = 4.5
+
 NEAR_MISSES = np.dtype([("level", "f8"), ("time", "f8")])
 
 
@@ -110,6 +114,10 @@ def note_near_miss(tracker: Any, peak: float) -> None:
 def find_needed_run(rows_a_day: float, sensitivity: float) -> float:
     decades = math.log10(max(rows_a_day / _USUAL_ROWS_A_DAY, 1)) - sensitivity
     return max(_USUAL_RUN + _RUN_PER_DECADE * decades, _LEAST_RUN)
+
+
+def find_needed_behaviour(rows_a_day: float, sensitivity: float) -> float:
+    return max(math.log10(max(rows_a_day * _DAYS_PER_FALSE_PAGE, 1)), _LEAST_EVENT_SCORE) - sensitivity / 2
 
 
 @inline

@@ -34,7 +34,7 @@ class Incident(msgspec.Struct):
     is_live: bool = False  # Whether it has been open in the present, rather than only in a backlog.
     tags: dict[str, str] = {}
     worst: float | None = None  # The farthest that the first reason's field has gone.
-    interval: float = 0.0  # The usual seconds between the entity's rows.
+    interval: float = 0.0  # The usual seconds between the entity's rows, if they come at a pace.
     hold: Hold | None = None
     kept: dict[str, Any] = {}  # What `output.keep` names, of the record that opened it.
 

@@ -25,6 +25,7 @@ class Settings(NamedTuple):
     columns: Indices  # Of the findings.
     needed_run: float  # Infinite while the model is young.
     needed_first_day_run: float
+    needed_behaviour: float
     sensitivity_factor: float
     relearn_seconds: float
 
@@ -38,12 +39,14 @@ class Rows(NamedTuple):
     slots: Indices
     nows: Floats
     intervals: Floats
+    is_event: Bools
     answers: NDArray[np.int8]
     is_muted: Bools
     has_dismissal: Bools
     is_reset: Bools
     breaches: Indices
     is_new_breach: Bools
+    behaviour_scores: Floats
     is_odd: Bools
     odd_fields: Indices
     is_adopted: Bools

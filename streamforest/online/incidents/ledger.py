@@ -11,16 +11,16 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.detectors.reasons import MOST_REASONS
 from streamforest.job import Job
 from streamforest.online.entities.clock import Clock
-from streamforest.online.entities.registry import NO_SLOT, Registry
+from streamforest.online.entities.names import NO_SLOT
+from streamforest.online.entities.registry import Registry
 from streamforest.online.entities.silence import EXPIRES, FALLS_SILENT, LEAVES, RETURNS
 from streamforest.online.entities.tags import Tags
 from streamforest.online.incidents.events import Hold, Incident, Kind, Notice, make_event
 from streamforest.online.incidents.followed import FollowedRows
 from streamforest.online.incidents.rule import IS_MUTED, IS_RELEARNT, RECOVERS, find_openings
-from streamforest.online.incidents.signs import find_move, is_still_wrong, list_grave
+from streamforest.online.incidents.signs import choose_reasons, find_move, is_still_wrong, list_grave
 from streamforest.online.incidents.trends import TimeLeft
 from streamforest.online.rows import Indices
 from streamforest.online.stage import Part, Share, Stage
@@ -216,10 +216,7 @@ class Ledger(Stage):
         for reason in inherited:
             if "kind" in reason:
                 reason["text"] = phrase_reason(reason, self._job.units.get(reason["field"], ""))
-        chosen: dict[str, Reason] = {}
-        for reason in (*list_grave(reasons), *inherited, *reasons):
-            chosen.setdefault(reason["field"], reason)
-        return list(chosen.values())[:MOST_REASONS]
+        return choose_reasons(list_grave(reasons), inherited, reasons)
 
     def _note_absence(self, absence: Any, partition: int, tags: dict[str, str], is_live: bool) -> None:
         slot = int(absence["slot"])
@@ -264,7 +261,7 @@ class Ledger(Stage):
             is_live=self._is_present(step.wall, max(time, step.nows[row])),
             tags=self._tags.read(step.tags[row]),
             worst=_find_value(reasons[0] if reasons else None),
-            interval=float(step.intervals[row]),
+            interval=0.0 if step.is_event[row] else float(step.intervals[row]),
         )
         self._open(slot, incident)
 

@@ -1,7 +1,8 @@
 """When an entity's rows amount to an incident, and when that is over.
 
 A series pages when its fields go well past what they have shown before. Any entity pages for a run of high scores,
-unless its series can excuse it. An incident recovers only when its fields are back.
+unless its series can excuse it, and for one event that is very unlike it. An incident recovers only when its fields
+are back.
 """
 
 import math
@@ -15,6 +16,7 @@ from streamforest.job import Job
 from streamforest.online.incidents.budget import (
     N_MEASURES,
     NEAR_MISSES,
+    find_needed_behaviour,
     find_needed_flags,
     find_needed_run,
     find_sensitivity_factor,
@@ -26,7 +28,6 @@ from streamforest.online.incidents.runs import RUN, extend_run, ignore_run, make
 from streamforest.online.incidents.watch import CROWD, WATCH, follow_faults, has_settled, note_opening, weigh_findings
 from streamforest.online.learning.episodes import FLAGGED, NEW_NORMAL
 from streamforest.online.rows import Bools, Indices
-from streamforest.online.scoring.generation import Generation
 from streamforest.online.series.findings import NOTHING
 from streamforest.online.series.stage import find_series_fields
 from streamforest.online.series.times import DAY
@@ -43,6 +44,7 @@ _UNSUPPORTED_RUNS = 2.0
 _STAYING_RUNS = 0.6  # A shorter run keeps an incident open than opens one, so that it does not flap.
 _CALM_SCATTERED_ROWS = 100  # That close an incident which scattered flags opened.
 _CALM_SECONDS = 60.0  # No incident recovers sooner.
+_CALM_EVENT_SECONDS = 3_600.0  # Events may be few, so one ordinary one after this long will do.
 
 INCIDENT = np.dtype(
     [
@@ -101,12 +103,14 @@ class IncidentRule(Stage):
             n_series=n_series,
             **self._pool.arrays,
         )
-        needed_run = self._find_needed_run(step.model)
+        rows_a_day = step.model.population * DAY / self._window.half_life if step.model else math.inf
+        needed_run = find_needed_run(rows_a_day, self._sensitivity)
         is_trusted = step.model is not None and step.model.n_rows >= min(LEAST_MODEL_ROWS, self._window.size)
         settings = Settings(
             self._columns,
             needed_run if is_trusted else math.inf,
             needed_run,
+            find_needed_behaviour(rows_a_day, self._sensitivity),
             find_sensitivity_factor(self._sensitivity),
             float(self._window.relearn_seconds),
         )
@@ -125,11 +129,6 @@ class IncidentRule(Stage):
     def expect_moves(self, slots: Indices) -> None:
         self.forget(slots)
 
-    def _find_needed_run(self, model: Generation | None) -> float:
-        if model is None:
-            return math.inf
-        return find_needed_run(model.population * DAY / self._window.half_life, self._sensitivity)
-
 
 @kernel_in_place
 def _follow(tables: Tables, settings: Settings, rows: Rows, found: Found) -> None:
@@ -143,6 +142,7 @@ def _follow(tables: Tables, settings: Settings, rows: Rows, found: Found) -> Non
         if rows.answers[row] == ACCEPTED:
             _accept(tables, rows, row)
         incident.can_page = rows.is_mature[row] or (rows.is_ready[row] and settings.needed_run < math.inf)
+        incident.can_page |= not math.isnan(rows.behaviour_scores[row])
         found.can_page[row] = incident.can_page
         if rows.is_muted[row]:
             continue
@@ -165,7 +165,8 @@ def _follow(tables: Tables, settings: Settings, rows: Rows, found: Found) -> Non
         is_breach = rows.is_new_breach[row] and incident.breach != 1 + rows.breaches[row]
         if is_breach:
             incident.breach = 1 + rows.breaches[row]
-        if is_news or is_breach or rows.odd_fields[row] != NO_FIELD:
+        is_suspect = rows.behaviour_scores[row] >= settings.needed_behaviour and not incident.is_open
+        if is_news or is_breach or is_suspect or rows.odd_fields[row] != NO_FIELD:
             found.changes[row] = SUPERSEDES if incident.is_open else OPENS
             _open(incident, rows.nows[row], False)
         elif not incident.is_open:
@@ -253,19 +254,22 @@ def _try_closing(tables: Tables, settings: Settings, rows: Rows, row: int, is_at
 def _follow_calm(tables: Tables, settings: Settings, rows: Rows, row: int) -> bool:
     """Gives whether the model's scores have been ordinary for long enough."""
     incident = tables.incidents[rows.slots[row]]
-    if rows.n_outliers[row] > 0 or tables.runs[rows.slots[row]].evidence >= _STAYING_RUNS * settings.needed_run:
+    has_run = tables.runs[rows.slots[row]].evidence >= _STAYING_RUNS * settings.needed_run
+    if has_run or rows.n_outliers[row] > 0 or rows.behaviour_scores[row] >= FLAGGED:
         incident.alarmed_at = rows.nows[row]
         incident.calm_rows = 0
         return False
     incident.calm_rows = min(incident.calm_rows + 1, _CALM_SCATTERED_ROWS)
     is_calm = incident.calm_rows >= (_CALM_SCATTERED_ROWS if incident.is_scattered else CALM_ROWS)
-    return bool(is_calm and rows.nows[row] - incident.alarmed_at >= _CALM_SECONDS)
+    calm_seconds = rows.nows[row] - incident.alarmed_at
+    is_calm |= rows.is_event[row] and calm_seconds >= _CALM_EVENT_SECONDS
+    return bool(is_calm and calm_seconds >= _CALM_SECONDS)
 
 
 @inline
 def _is_new_normal(tables: Tables, settings: Settings, rows: Rows, row: int, is_at_fault: bool) -> bool:
     length = rows.nows[row] - tables.incidents[rows.slots[row]].opened_at
-    is_old = length >= settings.relearn_seconds
+    is_old = length >= settings.relearn_seconds and not rows.is_event[row]
     if is_at_fault:
         is_due = rows.is_new_normal[row] or is_old
         return bool(is_due and has_settled(tables, settings, rows.places[row], rows.nows[row], length))

@@ -1,8 +1,10 @@
 """Telling whether incidents are alike, by their reasons."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
+from streamforest.detectors.reasons import MOST_REASONS
 from streamforest.online.step import Reason
 
 _GRAVE_WIDTHS = 0.5  # Of its expected range. A field that is less far outside may only have followed another.
@@ -15,7 +17,7 @@ def find_sign(reason: Reason) -> str:
     'cpu up'
     """
     kind = reason.get("kind")
-    if kind in ("noisy", "stuck", "missed", "limit"):
+    if kind in ("noisy", "stuck", "missed", "limit", "new", "rare"):
         return f"{reason['field']} {kind}"
     if kind == "predicted":  # Apart from the detector's, so that dismissing one hides no other.
         return f"{reason['field']} predicted"
@@ -34,6 +36,14 @@ def find_move(reason: Reason, value: float | None = None) -> float:
     value = reason.get("value") if value is None else value
     typical = reason.get("typical")
     return abs(value - typical) if isinstance(value, float) and isinstance(typical, float) else 0.0
+
+
+def choose_reasons(*candidates: Iterable[Reason]) -> list[Reason]:
+    """The first of each field's, and no more than are published."""
+    chosen: dict[str, Reason] = {}
+    for reason in chain(*candidates):
+        chosen.setdefault(reason["field"], reason)
+    return list(chosen.values())[:MOST_REASONS]
 
 
 def list_moved(reasons: Sequence[Reason]) -> list[Reason]:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
 from streamforest.job import Job
-from streamforest.online.features.relearning import Relearning, is_overdue
+from streamforest.online.features.relearning import Relearning, count_lasting, is_overdue
 from streamforest.online.rows import Bools, Indices
 from streamforest.online.stage import Stage, Table
 from streamforest.online.step import Step
@@ -56,6 +56,7 @@ class _Rows(NamedTuple):
     slots: Indices
     identities: NDArray[np.int64]
     nows: Floats
+    is_event: Bools
     is_ready: Bools
     is_relearnt: Bools
     is_unlearnt: Bools
@@ -94,6 +95,7 @@ class Episodes(Stage):
             step.slots,
             step.identities,
             step.nows,
+            step.is_event,
             step.is_ready,
             step.is_relearnt,
             step.is_unlearnt,
@@ -152,7 +154,8 @@ def _extend(state: Any, is_outlier: bool, now: float) -> None:
 def _judge(state: Any, rows: _Rows, row: int, relearning: Relearning) -> int:
     """Ends the episode, unless the verdict is that it goes on."""
     is_under_way = state.is_sustained and state.quiet_rows == 0
-    is_old = is_overdue(relearning, rows.nows[row] - state.started_at, state.length, state.history)
+    seconds = count_lasting(rows.nows[row] - state.started_at, state.n_outliers, rows.is_event[row])
+    is_old = is_overdue(relearning, seconds, state.length, state.history)
     if rows.is_relearnt[row] or (is_under_way and is_old):
         verdict = NEW_NORMAL
         state.level = rows.raw_scores[row]  # So that no row is an outlier until the model has caught up.

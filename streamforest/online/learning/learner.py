@@ -185,7 +185,7 @@ class Learner(Stage):
     def restore(self, share: Share, part: Part) -> None:
         quarantine = self.memory.quarantine
         quarantine.add(quarantine.empty.read_like(part["quarantine"]).later_by(share.shift))
-        self.memory.texts.update(part["texts"])
+        self.memory.texts.by_hash.update(part["texts"])
 
     def drop(self, share: Share) -> None:
         quarantine = self.memory.quarantine

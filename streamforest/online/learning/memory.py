@@ -16,6 +16,7 @@ from streamforest.online.learning.window import Sample, Window
 from streamforest.online.scoring.generation import Training
 from streamforest.online.stage import Part
 from streamforest.online.step import Step
+from streamforest.online.texts import Texts
 from streamforest.trees.tables import Floats
 
 _EPISODE, _IS_FLAGGED = -2, -1  # The quarantine's own columns.
@@ -24,7 +25,6 @@ _STALE_SHARE = 1 / 4  # Once this much of the window is new, the cutoff is found
 _PROMOTED_SHARE = 1 / 4  # Of the window, which a new normal takes at once.
 _PROMOTION_MARGIN = 0.5  # In priority, so that promoted rows are not the first to leave.
 _MOST_LOG_POPULATION = 30
-_SPARE_TEXTS = 16_384
 
 
 class Memory:
@@ -33,7 +33,7 @@ class Memory:
         width = self._columns.size
         self.window = Window(job.window.size, Sample.empty(width, width))
         self.quarantine = Window(job.window.size, Sample.empty(width + _N_OWN_COLUMNS, width))
-        self.texts: dict[float, str] = {}  # Of the categories in those two, by hash, and of some others.
+        self.texts = Texts()  # Of the categories in those two.
         self.n_admitted = 0  # Rows that have entered the window, though some have left again.
         self.n_fresh = 0  # Those since the last rebuild,
         self.n_surprises = 0  # and how many of them were flagged.
@@ -42,7 +42,6 @@ class Memory:
         self._cutoff = math.inf  # Only rows of lower priority enter.
         self._n_since_cutoff = 0
         self._verdicts: dict[float, int] = {}  # By episode, since the last review.
-        self._n_needed_texts = 0  # When they were last counted.
 
     def add(self, rows: Sample, step: Step) -> None:
         is_free = step.episodes == 0
@@ -58,19 +57,23 @@ class Memory:
             self.quarantine.add(rows.take(held).with_columns(step.episodes[held], is_flagged[held]))
         ends = step.endings.nonzero()[0]
         self._verdicts.update(zip(step.episodes[ends].tolist(), step.endings[ends].tolist(), strict=True))
-        self._add_texts(step.rows.category_texts)
+        if step.rows.texts is not None:
+            taken = np.append(entering, held)
+            self.texts.add(rows.values[taken][:, self._columns.categories], step.rows.texts[taken])
 
     def absorb(self, rows: Sample, texts: Mapping[float, str]) -> None:
         """Take those rows of another window that are news here."""
         is_new = ~np.isin(rows.hashes, self.window.rows.hashes)
         self._admit(rows.take(is_new & (rows.priorities < self._cutoff)), 0)
-        self._add_texts(texts)
+        self.texts.by_hash |= texts
 
     def review(self) -> None:
         if self._verdicts:
             self._settle()
         if self._n_since_cutoff > _STALE_SHARE * self.window.capacity:
             self._update_cutoff()
+        samples = self.window, self.quarantine
+        self.texts.prune(lambda: [each.rows.values[:, self._columns.categories] for each in samples])
 
     def start_rebuild(self) -> None:
         self.n_fresh = 0
@@ -82,11 +85,10 @@ class Memory:
         # The cutoff says what share of recent records the window holds.
         log_population = max(0, -self._cutoff - now / self._half_life * math.log(2))
         population = rows.size * math.exp(min(log_population, _MOST_LOG_POPULATION))
-        return Training(rows.values, rows.is_unknown, population, dict(self.texts))
+        return Training(rows.values, rows.is_unknown, population, dict(self.texts.by_hash))
 
     def find_texts(self, rows: Sample) -> dict[float, str]:
-        hashes = np.unique(rows.values[:, self._columns.categories]).tolist()
-        return {code: self.texts[code] for code in hashes if code in self.texts}
+        return self.texts.find(rows.values[:, self._columns.categories])
 
     def snapshot_shared(self) -> Part:
         return {
@@ -148,9 +150,3 @@ class Memory:
         boost = max(0.0, last - self._cutoff + _PROMOTION_MARGIN)
         rows = rows._replace(priorities=rows.priorities - boost)
         self._admit(rows.take(rows.priorities < self._cutoff), rows.size)
-
-    def _add_texts(self, texts: Mapping[float, str]) -> None:
-        if len(self.texts) > self._n_needed_texts + len(texts) + _SPARE_TEXTS:
-            self.texts = self.find_texts(self.window.rows) | self.find_texts(self.quarantine.rows)
-            self._n_needed_texts = len(self.texts)
-        self.texts.update(texts)

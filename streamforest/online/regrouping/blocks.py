@@ -14,6 +14,7 @@ from streamforest.errors import InputError, ModelError
 from streamforest.job import Job
 from streamforest.online.regrouping.routing import ORIGIN, number_names
 from streamforest.online.rows import Objects, Rows
+from streamforest.online.texts import Texts
 from streamforest.packing import VERSION, pack, unpack
 from streamforest.records.batch import NULL, Batch, DeadLetter, Spans
 from streamforest.records.headers import VALUE_HEADERS, pass_on
@@ -82,8 +83,9 @@ class BlockWriter:
         assert rows.origins is not None
         origins = _split_columns(rows.origins)
         del origins["stream"]
-        hashes = np.union1d(rows.values[:, self._categories], [] if rows.tags is None else rows.tags).tolist()
-        texts = {code: rows.category_texts[code] for code in hashes if code in rows.category_texts}
+        known = Texts(rows.tag_texts)
+        known.add(rows.values[:, self._categories], rows.texts)
+        texts = known.find(rows.values[:, self._categories], np.empty(0) if rows.tags is None else rows.tags)
         block = _Block(self._fields, stream, origins, rows.times, rows.values, texts, is_unknown=rows.is_unknown)
         block.tags = rows.tags
         if rows.entities is not None:
@@ -118,6 +120,7 @@ class BlockReader:
         self._job = job
         self._fields = _describe_fields(Layout.of(job))
         self._nothing_kept = msgspec.json.encode(dict.fromkeys(job.output.keep)) + b"\n"
+        self._categories = Layout.of(job).find("category")
         self._n_blocks = 0
         # Rows can be joined only if they have the same columns, so once a block has had one of these, all get it.
         self._has_marks = False
@@ -159,6 +162,9 @@ class BlockReader:
         is_unknown = None
         if block.is_unknown is not None:
             is_unknown = self._arrange(block, _check(block.is_unknown, np.bool_, *values.shape), lacking=True)
+        values = self._arrange(block, values, lacking=np.nan)
+        texts = Texts(block.category_texts)
+        tags = _read_tags(block, count) if job.tags else None
         return Rows(
             job.input.topic or job.name,
             np.full(count, partition, np.int32),
@@ -166,15 +172,16 @@ class BlockReader:
             np.zeros(count, np.int32),  # So `Ordering` may cut a block. Read again, its first rows are repeats.
             _read_spans(block.keys, block.key_lengths, count),
             times,
-            self._arrange(block, values, lacking=np.nan),
+            values,
             _read_entities(block, count) if job.has_entities else None,
             _read_objects(block.labels, count, lacking=None) if job.label_field else None,
             _read_objects(block.join_keys, count, lacking="") if job.join_field else None,
-            block.category_texts,
+            {} if tags is None else texts.find(tags),
             has_times=True,
             is_unknown=is_unknown,
             marks=_read_marks(block, count),
-            tags=_read_tags(block, count) if job.tags else None,
+            tags=tags,
+            texts=texts.spell(values[:, self._categories]),
             origins=_read_origins(block, count),
             kept=self._read_kept(block, count) if job.output.keep else None,
             headers=_read_headers(block, count) if job.output.headers else None,

@@ -1,7 +1,6 @@
 """Scores and reasons in the user's terms: their units, and the moves that they call harmless."""
 
 import math
-from itertools import chain
 from time import perf_counter
 from typing import NamedTuple
 
@@ -69,7 +68,7 @@ class Scorer(Stage):
 
     def _score(self, model: Generation, step: Step) -> None:
         step.model_scores = step.raw_scores = step.severities = model.score(step.features, step.is_unknown)
-        if self._has_harmless.any():
+        if self._has_harmless.any() or step.is_familiar.any():
             places = np.flatnonzero(step.raw_scores >= _RESCORED)
             harmful = self._find_harmful(model, step, places)
             rescored = np.minimum(step.raw_scores[places], model.detector.score(harmful.X, harmful.is_unknown))
@@ -127,19 +126,19 @@ class Scorer(Stage):
         described = Reasons(columns, values, typical).describe(names)
 
         commonest = {names[category.column]: category.commonest for category in step.model.categories}
-        for reason in chain.from_iterable(described):
-            if reason["field"] in commonest:
-                reason["value"] = step.rows.category_texts.get(reason["value"])
+        for row, reasons in zip(places.tolist(), described, strict=True):
+            for reason in (each for each in reasons if each["field"] in commonest):
+                reason["value"] = step.rows.read_text(row, names.index(reason["field"]), self._columns.categories)
                 reason["typical"] = commonest[reason["field"]]
         return described
 
     def _find_harmful(self, model: Generation, step: Step, places: Indices) -> _Harmful:
         X = encode_rarity(model.categories, step.features[places])
-        if not self._has_harmless.any():
-            return _Harmful(X, step.is_unknown[places], np.zeros(X.shape, np.bool_))
-        with np.errstate(over="ignore", invalid="ignore"):
-            moves = np.nan_to_num((X - model.detector.typical) * step.scales[places], nan=np.nan)
-        is_harmless = (self._least < moves) & (moves < self._most)
-        is_harmless |= (moves == 0) & self._has_harmless
+        is_harmless = step.is_familiar[places]  # However rare a card's own device is among all cards.
+        if self._has_harmless.any():
+            with np.errstate(over="ignore", invalid="ignore"):
+                moves = np.nan_to_num((X - model.detector.typical) * step.scales[places], nan=np.nan)
+            is_harmless |= (self._least < moves) & (moves < self._most)
+            is_harmless |= (moves == 0) & self._has_harmless
         X[is_harmless] = np.nan
         return _Harmful(X, step.is_unknown[places] | is_harmless, is_harmless)

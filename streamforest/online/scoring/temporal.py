@@ -1,6 +1,7 @@
-"""The published score of a series: the model's, joined with how the row follows from those before it.
+"""The published score: the model's, joined with how the row follows from its entity's earlier ones.
 
-The sum of the two is calibrated again, on the job's earlier rows, so a score means what it does in any other job.
+For a series, the sum of the two is calibrated again, on the job's earlier rows. An event gets the higher of the two,
+less what it costs to have looked twice. So a score means what it does in any other job.
 """
 
 import math
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel_in_place
+from streamforest.online.histograms import count_position, interpolate_knots, refresh_knots
 from streamforest.online.stage import Stage
 from streamforest.online.step import Step
 from streamforest.trees.tables import Floats
@@ -21,13 +23,13 @@ _N_BINS = 256
 _LEAST_ROWS = 1_024  # Until it has counted this many, the model's score is published as it is.
 _REFRESH_ROWS = 256
 _MEMORY = 30_000  # Rows.
-_LEAST_TAIL_ROWS = 8  # A score is counted if this many rows have reached it, and otherwise extrapolated.
 _HIGHEST_COUNTED = 3.3
 _OWN_SHARE = 0.95  # A little less than calibrated, since the model alone flags some rows too.
 # Past that it grows slowly. The temporal term has a heavy tail in normal rows, which must not outrank a real fault.
 _TAIL_SLOPE = 0.25
 # What the model alone finds keeps its score from twice this on, and loses it gradually down to this.
 _MODEL_DISCOUNT = 2.0
+_BEHAVIOUR_SHARE = 0.7  # Of the false flags among events. The model has the rest.
 _N_COUNTED, _N_KNOTS = range(2)
 
 
@@ -51,6 +53,21 @@ class TemporalScore(Stage):
         is_lagging = step.is_mature & ~step.has_evidence & (step.score_levels > _LAGGING_LEVEL)
         step.scores = np.where(is_lagging, np.maximum(step.model_scores - step.score_levels, 0), step.model_scores)
         _score(_Calibration(**self.shared), step.surprises, step.sustained_rows, step.scores)
+        _add_behaviour(step.behaviour_scores, step.scores)
+
+
+@kernel_in_place
+def _add_behaviour(behaviour_scores: Floats, scores: Floats) -> None:
+    for row in range(len(scores)):
+        if not math.isnan(behaviour_scores[row] + scores[row]):
+            own = _discount(behaviour_scores[row], _BEHAVIOUR_SHARE)
+            scores[row] = max(own, _discount(scores[row], 1 - _BEHAVIOUR_SHARE))
+
+
+@inline
+def _discount(score: float, share: float) -> float:
+    """For a test that may raise only this share of the false flags. An ordinary score loses less, and stays over 0."""
+    return score + math.log10(share) * min(score, 1.0)
 
 
 @kernel_in_place
@@ -72,28 +89,15 @@ def _calibrate(calibration: _Calibration, raw: float) -> float:
     last = min(calibration.sizes[_N_KNOTS], _N_BINS) - 1
     position = raw / _BIN_WIDTH
     if position >= last:
-        return float(knots[last] + _TAIL_SLOPE * math.log1p((raw - last * _BIN_WIDTH) / _TAIL_SLOPE))
-    knot = max(int(position), 0)
-    return float(knots[knot] + (position - knot) * (knots[knot + 1] - knots[knot]))
+        return float(_OWN_SHARE * knots[last] + _TAIL_SLOPE * math.log1p((raw - last * _BIN_WIDTH) / _TAIL_SLOPE))
+    return _OWN_SHARE * interpolate_knots(knots, position)
 
 
 @inline
 def _count(calibration: _Calibration, raw: float) -> None:
-    calibration.counts[int(min(max(raw / _BIN_WIDTH, 0), _N_BINS - 1))] += 1
+    count_position(calibration.counts, raw / _BIN_WIDTH, 1.0)
     calibration.sizes[_N_COUNTED] += 1
     n_counted = calibration.sizes[_N_COUNTED]
     if n_counted >= _LEAST_ROWS and n_counted % _REFRESH_ROWS == 0:
-        _refresh(calibration)
-
-
-@inline
-def _refresh(calibration: _Calibration) -> None:
-    counts = calibration.counts
-    total = reaching = counts.sum()
-    least = max(_LEAST_TAIL_ROWS, total * 10**-_HIGHEST_COUNTED)
-    for knot in range(_N_BINS):
-        if reaching >= least:
-            calibration.knots[knot] = _OWN_SHARE * math.log10(total / reaching)
-            calibration.sizes[_N_KNOTS] = knot + 1
-        reaching -= counts[knot]
-        counts[knot] *= 1 - _REFRESH_ROWS / _MEMORY
+        keep = 1 - _REFRESH_ROWS / _MEMORY
+        calibration.sizes[_N_KNOTS] = refresh_knots(calibration.counts, calibration.knots, 10**-_HIGHEST_COUNTED, keep)

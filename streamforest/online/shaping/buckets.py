@@ -19,18 +19,17 @@ from streamforest.online.shaping.settings import make_settings
 from streamforest.online.shaping.store import Store
 from streamforest.online.shaping.tables import N_CLOSED, N_LATE, N_OVERFLOW, ROW, Closed, Records
 from streamforest.online.stage import Part, Share
+from streamforest.online.texts import Texts
 from streamforest.records.batch import Spans
 from streamforest.records.layout import Layout
 from streamforest.records.marks import MARK
 from streamforest.records.naming import NO_TAGS
-from streamforest.trees.tables import Floats
 
 # Beside `entity_memory_mb`, and as shares of it.
 _BUCKETS_SHARE = 1 / 2
 _SERIES_SHARE = 1 / 4
 _CLOSED_VALUES = 32_768  # That one call of a kernel has room for.
 _MOST_UNWATCHED_SECONDS = 10.0  # Between two signs that a partition is idle. In more, the broker may have been away.
-_LEAST_PRUNED_TEXTS = 4_096
 _PLAIN_MARKS = np.zeros(1, MARK)
 _NO_SLOTS = np.empty(0, np.intp)
 
@@ -54,8 +53,7 @@ class Buckets:
         self._gains = Gains(every, int(_SERIES_SHARE * memory / SERIES_BYTES))
         self._clock = Clock()  # Its own, since it runs ahead of the stages'.
         self._categories = Layout.of(job).find("category")
-        self._texts: dict[float, str] = {}  # Of the categories in open buckets, and perhaps more.
-        self._most_texts = _LEAST_PRUNED_TEXTS
+        self._texts = Texts()  # Of the tags, and the categories in open buckets.
         self._counts = Counter[str]()
         self._warned: set[str] = set()
 
@@ -84,7 +82,8 @@ class Buckets:
             marks = rows.marks.astype(MARK)
             name_hashes = store.owners["name_hash"][slots]
             store.counts[N_OVERFLOW] += self._gains.convert(marks, name_hashes, rows.partitions, given_times)
-        self._texts |= rows.category_texts
+        self._texts.by_hash |= rows.tag_texts
+        self._texts.add(rows.values[:, self._categories], rows.texts)
         tags = np.full(1, NO_TAGS) if rows.tags is None else np.ascontiguousarray(rows.tags)
         present = math.inf if wall is None else wall - self._settings.grace / 2
         values = np.ascontiguousarray(rows.values)
@@ -119,7 +118,7 @@ class Buckets:
         return part | {
             "clock": self._clock.snapshot(Share(partition, _NO_SLOTS)),
             "gains": self._gains.snapshot(partition),
-            "texts": self._find_texts(part["cells"]["value"][:, self._categories], part["owners"]["tags"]),
+            "texts": self._texts.find(part["cells"]["value"][:, self._categories], part["owners"]["tags"]),
         }
 
     def restore(self, partition: int, part: Part) -> None:
@@ -127,7 +126,7 @@ class Buckets:
         self._store.restore(partition, part)
         self._clock.restore(Share(partition, _NO_SLOTS), part["clock"])
         self._gains.restore(partition, part["gains"])
-        self._texts |= {float(code): str(text) for code, text in part["texts"].items()}
+        self._texts.by_hash |= {float(code): str(text) for code, text in part["texts"].items()}
 
     def drop(self, partition: int) -> None:
         self._reserve_partitions(partition + 1)
@@ -157,7 +156,7 @@ class Buckets:
         store.tidy()
         self._mixing.note(store.mixed)
         store.mixed[:] = 0
-        self._prune_texts()
+        self._texts.prune(lambda: [store.read_open_values(self._categories), store.owners["tags"]])
         return rows
 
     def _make_rows(self, closed: Closed) -> Rows:
@@ -180,7 +179,8 @@ class Buckets:
             np.fromiter(names, object, len(ids)) if has_entities else None,
             labels=None,
             join_keys=None,
-            category_texts=self._find_texts(closed.values[:, self._categories], closed.tags),
+            tag_texts=self._texts.find(closed.tags),
+            texts=self._texts.spell(closed.values[:, self._categories]),
             has_times=True,
             is_unknown=np.isnan(closed.judged),
             tags=closed.tags if self._job.tags else None,
@@ -188,14 +188,6 @@ class Buckets:
             judged=closed.judged,
             value_times=closed.value_times,
         )
-
-    def _find_texts(self, categories: Floats, tags: Floats) -> dict[float, str]:
-        return {code: self._texts[code] for code in np.union1d(categories, tags).tolist() if code in self._texts}
-
-    def _prune_texts(self) -> None:
-        if len(self._texts) > self._most_texts:
-            self._texts = self._find_texts(self._store.read_open_values(self._categories), self._store.owners["tags"])
-            self._most_texts = max(2 * len(self._texts), _LEAST_PRUNED_TEXTS)
 
     def _count(self, n_records: int) -> None:
         counts = self._store.counts

@@ -1,15 +1,13 @@
 """The entities that have records, and their open buckets, in tables that can move with a partition."""
 
-import zlib
 from collections.abc import Sequence
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.errors import ModelError
-from streamforest.online.entities.registry import NAME_BYTES, NO_SLOT
+from streamforest.online.entities.names import NAME_BYTES, NO_SLOT, Names
 from streamforest.online.rows import Indices
 from streamforest.online.shaping.chance import USUAL
 from streamforest.online.shaping.sketches import MOST_SHIFT, N_BINS, SKETCH_WORDS
@@ -24,7 +22,6 @@ _MOST_NUMBER = 2**40  # Of a bucket. Only a damaged file holds more.
 
 class Store:
     def __init__(self, takes: NDArray[Any]) -> None:
-        self.names: list[Any] = []  # By slot.
         self.counts = np.zeros(N_COUNTS, np.int64)
         self.mixed = np.zeros(len(takes), np.int64)
         self.partitions = Table(PARTITION)
@@ -41,9 +38,13 @@ class Store:
         }
         self.owner_bytes = NAME_BYTES + sum(table.entry_bytes for table in self._by_slot.values())
         self.bucket_bytes = sum(table.entry_bytes for table in self._by_place.values())
-        self._slots: dict[Any, int] = {}
-        self._free_slots: list[int] = []
+        self._names = Names()
         self._free_places = np.empty(0, np.int32)
+
+    @property
+    def names(self) -> list[Any]:
+        """By slot."""
+        return self._names.by_slot
 
     @property
     def owners(self) -> NDArray[Any]:
@@ -59,20 +60,19 @@ class Store:
 
     def admit(self, names: Sequence[Any]) -> Indices:
         """Each name's slot. A new one is given back by `tidy`, unless it has become active by then."""
-        slots = np.fromiter(map(self._slots.get, names, repeat(NO_SLOT)), np.intp, len(names))
-        new = np.flatnonzero(slots == NO_SLOT)
+        slots, new = self._names.admit(names)
+        if len(self.names) > len(self.owners):
+            for table in self._by_slot.values():
+                table.reserve(_GROWTH * len(self.names))
         if len(new):
-            slots[new] = [self._admit_one(names[place]) for place in new.tolist()]
+            self.owners["name_hash"][new] = self._names.find_stable_hashes(new)
         return slots
 
     def tidy(self) -> None:
-        if len(self._slots) == self.counts[N_OWNERS]:
+        if len(self._names) == self.counts[N_OWNERS]:
             return
-        for slot in np.flatnonzero(~self.owners["is_active"][: len(self.names)]).tolist():
-            if self.names[slot] is not None:
-                del self._slots[self.names[slot]]
-                self.names[slot] = None
-                self._free_slots.append(slot)
+        inactive = np.flatnonzero(~self.owners["is_active"][: len(self.names)])
+        self._names.forget(inactive[[name is not None for name in self._names.read(inactive)]])
 
     def reserve_buckets(self, count: int) -> None:
         """Until so many are free."""
@@ -98,7 +98,7 @@ class Store:
         holders, places = self._find_open(slots)
         part = {name: table.read(slots) for name, table in self._by_slot.items()}
         part |= {name: table.read(places) for name, table in self._by_place.items()}
-        names = [self.names[slot] for slot in slots.tolist()]
+        names = self._names.read(slots)
         return part | {"names": names, "holders": holders, "partition": self.partitions.read(np.array([partition]))}
 
     def restore(self, partition: int, part: Part) -> None:
@@ -137,19 +137,6 @@ class Store:
         self.counts[N_OWNERS] -= len(slots)
         self.partitions.array[partition : partition + 1] = 0
         self.tidy()
-
-    def _admit_one(self, name: Any) -> int:
-        if name not in self._slots:
-            if not self._free_slots:
-                self._free_slots.append(len(self.names))
-                self.names.append(None)
-            if len(self.names) > len(self.owners):
-                for table in self._by_slot.values():
-                    table.reserve(_GROWTH * len(self.names))
-            slot = self._slots[name] = self._free_slots.pop()
-            self.names[slot] = name
-            self.owners["name_hash"][slot] = zlib.crc32(str(name).encode()) << 31
-        return self._slots[name]
 
     def _take_places(self, count: int) -> NDArray[np.int32]:
         self.reserve_buckets(count)

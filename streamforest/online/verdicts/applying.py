@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from streamforest.online.entities.registry import NO_SLOT, Registry
+from streamforest.online.entities.names import NO_SLOT
+from streamforest.online.entities.registry import Registry
 from streamforest.online.incidents.events import Hold, Incident
 from streamforest.online.incidents.ledger import Ledger
 from streamforest.online.incidents.signs import find_main_sign

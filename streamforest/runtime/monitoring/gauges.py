@@ -13,7 +13,8 @@ from streamforest.online.incidents.events import Event, Incident
 from streamforest.online.wording import PROBLEMS
 
 _LABELS = ["name", "incident", "kind", "entity", "partition", "field", "unit", "category", "usual_category", "problem"]
-_LABELS += ["group"]
+_LABELS += ["finding", "group"]
+_TOLD_KINDS = "burst", "new", "rare"  # Of reasons that are about one event, so that no later value bears on them.
 # Prometheus, its operator and the alert rules set these, so a tag of such a name gets a prefix.
 _OTHERS_LABELS = {"alertname", "severity", "job", "instance", "pod", "container", "endpoint", "namespace", "service"}
 _GAUGES = {
@@ -85,6 +86,7 @@ class IncidentGauges:
             _as_label(reason.get("value")),
             _as_label(reason.get("typical")),
             PROBLEMS.get(reason.get("kind", ""), ""),
+            reason["text"] if reason.get("kind") in _TOLD_KINDS else "",
             shown.group,
             *(incident.tags.get(tag, "") for tag in self._tag_labels),
         ]

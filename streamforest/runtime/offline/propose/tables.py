@@ -12,6 +12,7 @@ from streamforest.runtime.offline.propose import words
 from streamforest.runtime.offline.propose.clocks import Timing, is_clock
 from streamforest.runtime.offline.propose.column import MOST, Column
 from streamforest.runtime.offline.propose.entities import choose_for_table, name_entities
+from streamforest.runtime.offline.propose.events import choose_actor, is_habit
 from streamforest.runtime.offline.propose.proposal import Proposal
 from streamforest.runtime.offline.propose.series import (
     LEAST_TELLING_STEPS,
@@ -37,17 +38,25 @@ _CODE = words.vocabulary("code status port type kind version zip")
 _LABEL_ENDS = words.vocabulary("label labels y target class truth outage incident")  # Only as a name's last word.
 _LABEL = words.vocabulary("anomaly anomalous outlier fraud fraudulent attack changepoint malicious intrusion")
 
+_TOO_VARIED = _AN_ID, _FREE_TEXT, _MANY_VALUES = "an id", "free text", "an id, or too many values"
+
 _Verdict = tuple[dict[str, Any] | None, str]  # A field's settings, or None to leave it out; and why.
 
 
 def propose_for_table(columns: list[Column], timing: Timing, n_records: int) -> Proposal:
     entity = choose_for_table(columns, timing, n_records)
+    actor = choose_actor(columns, entity, timing, n_records)
+    if actor is not None:
+        entity = [actor]
     proposal = Proposal(entity=[column.name for column in entity])
     sources = dict(enumerate(map(Source, name_entities(entity, n_records))))
     for column in columns:
         if column.name in proposal.entity:
             continue
         settings, remark = _classify(column, sources, timing)
+        if actor is not None and remark in _TOO_VARIED and is_habit(column, actor):
+            settings = {"type": "category"}
+            remark = f"{column.n_distinct:,} values; one that is new for the {actor.name} is a surprise"
         if settings is None:
             proposal.left_out[column.name] = remark
         elif len(proposal.fields) == MAX_FIELDS:
@@ -67,7 +76,7 @@ def _classify(column: Column, sources: dict[int, Source], timing: Timing) -> _Ve
     if _is_label(column):
         return None, "a label; see `labels` in the manual"
     if _is_id(column):
-        return None, "an id"
+        return None, _AN_ID
     if column.is_numeric:
         return _classify_numbers(column, split_series(column.numbers, sources, timing.seconds))
     if column.holds(str, int, float):
@@ -116,7 +125,7 @@ def _classify_numbers(column: Column, series: list[Series]) -> _Verdict:
         return None, "a clock"
     steps = join_steps(each.values for each in series)
     if len(steps) > _LONGEST_CHANCE_COUNT and (steps == 1).all():
-        return None, "an id"
+        return None, _AN_ID
     if only_rises(steps):
         return {"type": "counter"}, "it only rises, so its rate is judged"
     is_one_tick = len(steps) < LEAST_TELLING_STEPS <= len(series)
@@ -135,4 +144,4 @@ def _classify_texts(column: Column) -> _Verdict:
     if repeats and n_distinct <= _MOST_CATEGORIES:
         return {"type": "category"}, f"{n_distinct} values" if n_distinct > 1 else "one value so far"
     has_spaces = np.mean([" " in text for text in texts]) > 0.5
-    return None, "free text" if has_spaces else "an id, or too many values"
+    return None, _FREE_TEXT if has_spaces else _MANY_VALUES

@@ -42,6 +42,8 @@ tests:
         values: 95x10
       - series: 'streamforest_incident_start_timestamp_seconds{name="hosts",incident="a6",kind="anomaly",entity="web-1",field="mem",group="f1"}'
         values: _ 60x9 stale
+      - series: 'streamforest_incident_start_timestamp_seconds{name="hosts",incident="a7",kind="anomaly",entity="c17",field="(rate)",problem="in a burst",finding="8 payments in 56 seconds, usually 2 a day"}'
+        values: _ 60x9 stale
     alert_rule_test:
       - {alertname: StreamforestIncident, eval_time: 15m, exp_alerts: []}
       - alertname: StreamforestIncident
@@ -68,6 +70,11 @@ tests:
             exp_annotations:
               console: "http://console/incidents/a4"
               summary: "db-2: disk 62, rising, expected 43.1 to 45, for 4 minutes; its limit is 2h 0m 0s away"
+              runbook: *runbook
+          - exp_labels: {name: "hosts", incident: "a7", entity: "c17", field: "(rate)", problem: "in a burst", finding: "8 payments in 56 seconds, usually 2 a day", severity: "page"}
+            exp_annotations:
+              console: "http://console/incidents/a7"
+              summary: "c17: 8 payments in 56 seconds, usually 2 a day, for 4 minutes"
               runbook: *runbook
           - exp_labels: {name: "hosts", incident: "a5", entity: "db-3", field: "disk", problem: "at or past its limit", team: "db", severity: "page"}
             exp_annotations:

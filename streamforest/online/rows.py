@@ -59,7 +59,7 @@ class Rows:
     is_unknown: Bools | None = None  # (n_rows, n_fields): a value that is not there, or not whole, and is no news.
     marks: NDArray[Any] | None = None  # Of MARK.
     tags: Floats | None = None  # A hash of each row's.
-    texts: Objects | None = None  # (n_rows, n_categories). Only those whose hash is in `values` count.
+    texts: Objects | None = None  # (n_rows, n_categories).
     origins: NDArray[Any] | None = None  # Of ORIGIN, for rows that are regrouped: where their messages are.
     kept: Spans | None = None  # What `output.keep` names, as a line of JSON.
     headers: Spans | None = None  # Of the rows' results. None if no row has any.
@@ -148,7 +148,7 @@ class Rows:
 
     def read_text(self, row: int, column: int, categories: Indices) -> str | None:
         """Of a category. `categories` are the columns of all."""
-        if self.texts is None or np.isnan(self.values[row, column]):
+        if self.texts is None:
             return None
         text: str | None = self.texts[row, categories.searchsorted(column)]
         return text

@@ -16,10 +16,9 @@ class Texts:
         self._most_texts = _SPARE_TEXTS
 
     def add(self, hashes: Floats, texts: Objects | None) -> None:
-        """Of the same shape. Where a hash is NaN, there is no text."""
+        """Of the same shape. A missing value has no text."""
         if texts is not None:
-            is_given = ~np.isnan(hashes)
-            pairs = zip(hashes[is_given].tolist(), texts[is_given].tolist(), strict=True)
+            pairs = zip(hashes.ravel().tolist(), texts.ravel().tolist(), strict=True)
             self.by_hash.update(pair for pair in pairs if pair[1] is not None)
 
     def find(self, *hashes: Floats) -> dict[float, str]:

@@ -38,7 +38,7 @@ class Columns(NamedTuple):
     entities: NDArray[np.object_] | None
     keys: list[Any] | None  # That late labels name.
     times: Floats | None  # Epoch seconds.
-    texts: NDArray[np.object_] | None  # (n_rows, n_categories). Only those whose hash is in `numbers` count.
+    texts: NDArray[np.object_] | None  # (n_rows, n_categories).
     tag_texts: dict[float, str]  # By hash.
     dead_letters: list[DeadLetter]
     counts: Counter[str]  # Of the records that were `skipped` or a `tombstone`, and of `unreadable` values.
@@ -62,6 +62,7 @@ class Decoder:
         self._envelopes = {format: Envelopes(wanted, format) for format in ENVELOPE_FORMATS}
         self._times = TimeReader(job.zone, job.day_first)
         layout = Layout.of(job)
+        self._categories = layout.find("category")
         has_kinds = any((field.where and not field.over) or field.by for field in layout.fields)
         has_kinds |= job.input.format in METRIC_FORMATS
         self._has_kinds = has_kinds or bool(job.every)  # Whether a record may well give only some fields, or none.
@@ -116,12 +117,17 @@ class Decoder:
             keys=None if keys is None else _take(keys, records),
             times=None if times is None else times[records],
             dead_letters=faults.make_dead_letters(batch, fields.rows, has_headers=job.output.headers),
-            texts=None if selected.texts is None else selected.texts[records],
+            texts=None if selected.texts is None else self._take_texts(selected.texts[records], numbers),
             tag_texts=tag_texts,
             counts=counts,
             kept=self._kept_writer.write([_take(values, records) for values in fields.kept]) if fields.kept else None,
             headers=headers and headers.take(fields.rows[records]),
         )
+
+    def _take_texts(self, texts: NDArray[np.object_], numbers: Floats) -> NDArray[np.object_]:
+        """A record may hold a value that is not its row's, by a field's `where` or `by`."""
+        texts[np.isnan(numbers[:, self._categories])] = None
+        return texts
 
     def _read(self, batch: Batch, format: str) -> Fields:
         if batch.table or format not in self._envelopes:

@@ -201,9 +201,12 @@ def _follow(own: _Own, population: _Population, settings: _Settings, rows: _Rows
         is_habit = conduct.strikes >= _HABIT_STRIKES
         if is_habit or not conduct.is_suspect:
             _learn(own, population, settings, rows, row, burst, found.oddities[row], is_habit)
-        if is_suspect and burst.surprise >= _SUSPECT:
-            found.is_in_burst[row] = True
-            _learn_from_burst(conduct, own.rhythms[rows.slots[row]], settings, burst, is_habit)
+        if is_habit and conduct.is_suspect:
+            conduct.habit = max(conduct.habit, burst.full_surprise)
+        found.is_in_burst[row] = is_suspect and burst.surprise >= _SUSPECT
+        rhythm = own.rhythms[rows.slots[row]]
+        if found.is_in_burst[row] and is_overdue(settings.relearning, burst.seconds, rhythm.burst_gaps, rhythm.n_gaps):
+            adopt_burst(rhythm)
 
 
 @inline
@@ -362,11 +365,3 @@ def _learn(
             category = own.categories[slot, field]
             code = make_code(rows.judged[row, column])
             learn_code(category, population.categories[field], code, find_code(category, code))
-
-
-@inline
-def _learn_from_burst(conduct: Any, rhythm: Any, settings: _Settings, burst: Any, is_habit: bool) -> None:
-    if is_habit:
-        conduct.habit = max(conduct.habit, burst.full_surprise)
-    if is_overdue(settings.relearning, burst.seconds, rhythm.burst_gaps, rhythm.n_gaps):
-        adopt_burst(rhythm)

@@ -119,7 +119,7 @@ def test_a_daily_batch_becomes_a_habit_but_a_far_larger_one_is_flagged(processor
         start = NOW + day * DAY
         results = processor.process([pay(start + 5 * number) for number in range(count)])
         live_on(processor, start + 5 * count, start + DAY)
-        return results[-1]["anomaly"]
+        return any(result["anomaly"] for result in results)
 
     assert [is_flagged(day, 10) for day in range(7)] == [True] * 4 + [False] * 3
     assert is_flagged(7, 100)

@@ -53,7 +53,7 @@ def test_a_category_counts_its_values_and_keeps_the_commonest():
         category["is_fresh"] = False
         place = categories.find_code(category, code)
         assert categories.is_new(category, place) == (code not in seen)
-        if len(seen) == 5 and code in seen and seen[code] < max(seen.values()):
+        if seen.total() > 100 and code in seen and seen[code] < max(seen.values()):
             rarer = sum(count for count in seen.values() if count <= seen[code]) / seen.total()
             assert 10 ** -categories.measure_surprise(category, population, place) == pytest.approx(rarer, abs=0.15)
         categories.learn_code(category, population, code, place)

@@ -78,7 +78,6 @@ class Step:
     # Set by Behaviour.
     behaviour_scores: Floats  # NaN unless the row is an event, and the job has seen enough of those.
     is_in_burst: Bools  # One that is so suspect that nothing learns from it.
-    is_familiar: Bools  # (n_rows, n_fields): a category's value that such a row's entity has had before.
     bursts: NDArray[Any]  # Of BURST. Only rows with such a score are set, as in the next.
     oddities: NDArray[Any]  # (n_rows, n_fields) of ODDITY.
 
@@ -91,7 +90,7 @@ class Step:
 
     # Set by Baselines. Tables are (n_rows, n_model_columns), and a value is its level + scale * feature.
     features: Floats
-    is_unknown: Bools  # A feature that is NaN because it cannot be judged. Unlike a missing one, it is no news.
+    is_unknown: Bools  # A feature that is NaN because it cannot be judged, and no news; or an event's category.
     levels: Floats
     scales: Floats
     is_ready: Bools  # Whether the entity's baseline has seen enough to be trusted.

@@ -24,7 +24,7 @@ ODDITY = np.dtype(
         ("size", "f4"),  # The logarithm of the value's,
         ("mean", "f4"),  # what was expected of that,
         ("deviation", "f4"),
-        ("deviations", "f4"),  # and how far out it is. NaN if that cannot be said.
+        ("deviations", "f4"),  # and how far out its run is. NaN if that cannot be said.
         ("nonpositive", "f4"),  # The chance that was expected of that.
     ]
 )

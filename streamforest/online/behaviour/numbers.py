@@ -20,12 +20,16 @@ _LEAST_VARIANCE = 0.02**2  # A move of a few percent is no news here. The model 
 _LEAST_BETWEEN_SHARE = 1 / 16  # Entities that seem all alike may differ by this share of their own variance.
 _LEARNT_DEVIATIONS = 3.0  # A value that is further out is learnt as if it were there.
 _UNCLIPPED_VALUES = 2  # An entity's first are learnt as they are, since it may well be unlike the rest.
+_RUN_DEVIATIONS = 2.5  # Values in a row that are this far out, on one side, add up.
+_RUN_STEP = 0.25
+_MOST_RUN_STEPS = 127
 
 NUMBER = np.dtype(
     [
         ("mean", "f4"),  # Of the logarithms of the sizes, as is the next.
         ("variance", "f4"),
         ("nonpositive", "f4"),  # The share of its values.
+        ("run", "i1"),  # How far out its latest values are together, if they are far. In steps of a deviation.
         ("n_sizes", "u1"),
         ("n_signs", "u1"),
     ]
@@ -62,6 +66,18 @@ def expect_size(number: Any, population: Any) -> Expected:
     n_own = max(number.n_sizes - 1.0, 0.0)
     variance = (n_own * number.variance + _PRIOR_VALUES * within) / (n_own + _PRIOR_VALUES)
     return Expected(mean, math.sqrt(max(variance, _LEAST_VARIANCE) * (1 + 1 / n_values)))
+
+
+@inline
+def extend_run(number: Any, deviations: float) -> float:
+    """Gives how many deviations out a value is, together with the far ones just before it."""
+    if not abs(deviations) >= _RUN_DEVIATIONS:
+        number.run = 0
+        return deviations
+    if number.run * deviations > 0:
+        deviations = math.copysign(math.hypot(number.run * _RUN_STEP, deviations), deviations)
+    number.run = int(min(max(deviations / _RUN_STEP, -_MOST_RUN_STEPS), _MOST_RUN_STEPS))
+    return deviations
 
 
 @inline

@@ -35,6 +35,7 @@ from streamforest.online.behaviour.numbers import (
     Expected,
     expect_nonpositive,
     expect_size,
+    extend_run,
     learn_sign,
     learn_size,
 )
@@ -60,7 +61,7 @@ _LEAST_SUM_SHARE = 1 / 1_000
 # In the sums that are counted, no burst or number is more surprising than this. So one kind of attack cannot raise the
 # bar for another.
 _MOST_COUNTED = 3.0
-_SUSPECT_WEIGHT = 0.25  # Of a suspect event, in all counts. So what is suspect but common is soon no longer so.
+_SUSPECT_WEIGHT = 0.5  # Of a suspect event, in all counts. So what is suspect but common is soon no longer so.
 _FOLLOWING_WEIGHT = 0.05  # Of the rest of its visit.
 _SETTLING_ROWS = 512  # Events, before sums are counted,
 _LEAST_SUMS = 512  # and sums, before they are judged.
@@ -68,6 +69,7 @@ _LEAST_SUMS = 512  # and sums, before they are judged.
 # Suspect events are learnt once they have come in about four visits, with few others between.
 _STRIKES_PER_VISIT = 8
 _HABIT_STRIKES = 28
+_RETURNING_STRIKES = 12  # Their categories are learnt in the second, or a traveller would be flagged for days.
 _MOST_STRIKES = 40
 _HABITUAL_SURPRISE = 1.5  # Of a burst as large as those that have become the entity's habit.
 _HABIT_KEEP = 1 - 1 / 64  # For each visit.
@@ -124,7 +126,6 @@ class _Rows(NamedTuple):
 class _Found(NamedTuple):
     behaviour_scores: Floats
     is_in_burst: Bools
-    is_familiar: Bools
     bursts: NDArray[Any]
     oddities: NDArray[Any]
 
@@ -154,7 +155,6 @@ class Behaviour(Stage):
     def process(self, step: Step) -> None:
         step.behaviour_scores = np.full(len(step), np.nan)
         step.is_in_burst = np.zeros(len(step), np.bool_)
-        step.is_familiar = np.zeros(step.judged.shape, np.bool_)
         step.bursts = np.empty(len(step), BURST)
         step.oddities = np.empty(step.judged.shape, ODDITY)
         if not self._is_used or step.is_steady.all():
@@ -183,7 +183,7 @@ def _follow(own: _Own, population: _Population, settings: _Settings, rows: _Rows
         burst = found.bursts[row]
         _judge_pace(own, population, rows, row, burst)
         _judge_numbers(own, population, settings, rows, row, found.oddities[row])
-        _judge_categories(own, population, settings, rows, row, found)
+        _judge_categories(own, population, settings, rows, row, found.oddities[row])
 
         sums = population.tails[_SUMS]
         score = math.nan
@@ -200,7 +200,9 @@ def _follow(own: _Own, population: _Population, settings: _Settings, rows: _Rows
         _note_conduct(conduct, is_suspect, rows.answers[row] == ACCEPTED)
         is_habit = conduct.strikes >= _HABIT_STRIKES
         if is_habit or not conduct.is_suspect:
-            _learn(own, population, settings, rows, row, burst, found.oddities[row], is_habit)
+            _learn_numbers(own, population, settings, rows, row, burst, found.oddities[row], is_habit)
+        if conduct.strikes >= _RETURNING_STRIKES or not conduct.is_suspect:
+            _learn_categories(own, population, settings, rows, row)
         if is_habit and conduct.is_suspect:
             conduct.habit = max(conduct.habit, burst.full_surprise)
         found.is_in_burst[row] = is_suspect and burst.surprise >= _SUSPECT
@@ -254,7 +256,7 @@ def _judge_numbers(
         oddity.kind = FAR
         if value != 0:
             oddity.size = math.log(abs(value))
-            oddity.deviations = (oddity.size - expected.mean) / expected.deviation
+            oddity.deviations = extend_run(number, (oddity.size - expected.mean) / expected.deviation)
             tail = population.tails[_find_tail(field, oddity)]
             oddity.surprise = _temper(measure_rarity(tail, abs(oddity.deviations), _SURPRISE_PER_DEVIATION))
 
@@ -289,10 +291,10 @@ def _find_tail(field: int, oddity: Any) -> int:
 
 @inline
 def _judge_categories(
-    own: _Own, population: _Population, settings: _Settings, rows: _Rows, row: int, found: _Found
+    own: _Own, population: _Population, settings: _Settings, rows: _Rows, row: int, oddities: NDArray[Any]
 ) -> None:
     for field, column in enumerate(settings.categories):
-        oddity = found.oddities[row, column]
+        oddity = oddities[column]
         oddity.surprise = 0.0
         if math.isnan(rows.judged[row, column]):
             continue
@@ -303,7 +305,6 @@ def _judge_categories(
         if is_new(category, place):
             oddity.surprise += measure_overall_rarity(population.categories[field], code)
         oddity.kind = NEW if is_new(category, place) and not category.has_forgotten else RARE
-        found.is_familiar[row, column] = rows.is_event[row] and not is_new(category, place)
 
 
 @inline
@@ -339,7 +340,7 @@ def _note_conduct(conduct: Any, is_suspect: bool, is_accepted: bool) -> None:
 
 
 @inline
-def _learn(
+def _learn_numbers(
     own: _Own,
     population: _Population,
     settings: _Settings,
@@ -360,6 +361,11 @@ def _learn(
             oddity = oddities[column]
             expected = Expected(oddity.mean, oddity.deviation)
             learn_size(own.numbers[slot, field], population.numbers[field], oddity.size, expected, is_habit)
+
+
+@inline
+def _learn_categories(own: _Own, population: _Population, settings: _Settings, rows: _Rows, row: int) -> None:
+    slot = rows.slots[row]
     for field, column in enumerate(settings.categories):
         if not math.isnan(rows.judged[row, column]):
             category = own.categories[slot, field]

@@ -120,6 +120,7 @@ class Baselines(Stage):
         memory = max(job.window.half_life / math.log(2), _REMEMBERED_PERIODS * period)
         self._settings = _Settings(find_baselined(job), period, memory, Relearning.of(job))
         self._zone = job.zone
+        self._categories = Layout.of(job).find("category")
 
         n_fields = len(self._settings.columns)
         n_moments = SEASONAL_MOMENTS if period else PLAIN_MOMENTS
@@ -150,14 +151,15 @@ class Baselines(Stage):
         shape = step.judged.shape
         step.is_ready = np.ones(len(step), np.bool_)
         step.is_relearnt = step.answers == ACCEPTED
+        step.is_unknown = step.is_unjudged.copy()
+        for column in self._categories:  # An event's have been judged already, by its entity's habits.
+            step.is_unknown[:, column] |= step.is_event & ~np.isnan(step.judged[:, column])
         if not len(self._settings.columns):
             step.features = step.judged
-            step.is_unknown = step.is_unjudged
             step.levels = np.broadcast_to(0.0, shape)
             step.scales = np.broadcast_to(1.0, shape)
             return
         step.features = step.judged.copy()
-        step.is_unknown = step.is_unjudged.copy()
         step.levels = np.zeros(shape)
         step.scales = np.ones(shape)
         bins = find_bins(step.times, self._zone) if self._settings.period else np.zeros(len(step), np.int64)

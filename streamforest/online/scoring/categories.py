@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.errors import ModelError
+from streamforest.online.rows import Bools
 from streamforest.trees.tables import Floats
 
 _RARE_COUNT = 3  # Up to this count, a row's own part in it matters.
@@ -23,17 +24,19 @@ class Category:
     hashes: Floats  # Increasing, and ending with infinity, which stands for all unseen values.
     counts: NDArray[np.int64]
     commonest: str | None
+    is_judged: bool = True  # Not among events: a card's own device is no news, however rare it is among all cards.
 
     def __post_init__(self) -> None:
         if self.hashes.shape != self.counts.shape or self.hashes[-1] != np.inf or self.counts.min() < 0:
             raise ModelError("a category needs a count for each of its values")
 
     @classmethod
-    def fit(cls, X: Floats, column: int, texts: Mapping[float, str]) -> Self:
+    def fit(cls, X: Floats, is_unknown: Bools, column: int, texts: Mapping[float, str]) -> Self:
         values = X[:, column]
         hashes, counts = np.unique(values[~np.isnan(values)], return_counts=True)
         commonest = texts.get(hashes[counts.argmax()]) if len(hashes) else None
-        return cls(int(column), np.append(hashes, np.inf), np.append(counts, 0), commonest)
+        is_judged = 2 * np.count_nonzero(is_unknown[:, column] & ~np.isnan(values)) <= counts.sum()
+        return cls(int(column), np.append(hashes, np.inf), np.append(counts, 0), commonest, bool(is_judged))
 
     @cached_property
     def ranks(self) -> NDArray[np.int64]:
@@ -51,6 +54,9 @@ def encode_rarity(categories: tuple[Category, ...], X: Floats, *, is_window: boo
     """X with each category's rarity. A rare row of the window does not count itself, so it looks like a fresh one."""
     encoded = X.copy() if categories else X
     for category in categories:
+        if not category.is_judged:
+            encoded[:, category.column] *= 0  # A missing value stays so.
+            continue
         counts = category.look_up(X, category.counts)
         if is_window:
             counts[(counts > 0) & (counts <= _RARE_COUNT)] -= 1

@@ -68,7 +68,8 @@ class Generation:
         window = np.ascontiguousarray(training.window)
         name = _make_id(window.data)
         seed = int(name, 16)
-        categories = tuple(Category.fit(window, column, training.texts) for column in ModelColumns.of(job).categories)
+        columns = ModelColumns.of(job).categories
+        categories = tuple(Category.fit(window, training.is_unknown, column, training.texts) for column in columns)
         X = encode_rarity(categories, window, is_window=True)
         detector = CalibratedDetector.fit(X, seed, job.detector, training.is_unknown)
         if _needs_new_embedding(job, embedding):

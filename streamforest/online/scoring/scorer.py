@@ -68,7 +68,7 @@ class Scorer(Stage):
 
     def _score(self, model: Generation, step: Step) -> None:
         step.model_scores = step.raw_scores = step.severities = model.score(step.features, step.is_unknown)
-        if self._has_harmless.any() or step.is_familiar.any():
+        if self._has_harmless.any():
             places = np.flatnonzero(step.raw_scores >= _RESCORED)
             harmful = self._find_harmful(model, step, places)
             rescored = np.minimum(step.raw_scores[places], model.detector.score(harmful.X, harmful.is_unknown))
@@ -134,11 +134,11 @@ class Scorer(Stage):
 
     def _find_harmful(self, model: Generation, step: Step, places: Indices) -> _Harmful:
         X = encode_rarity(model.categories, step.features[places])
-        is_harmless = step.is_familiar[places]  # However rare a card's own device is among all cards.
-        if self._has_harmless.any():
-            with np.errstate(over="ignore", invalid="ignore"):
-                moves = np.nan_to_num((X - model.detector.typical) * step.scales[places], nan=np.nan)
-            is_harmless |= (self._least < moves) & (moves < self._most)
-            is_harmless |= (moves == 0) & self._has_harmless
+        if not self._has_harmless.any():
+            return _Harmful(X, step.is_unknown[places], np.zeros(X.shape, np.bool_))
+        with np.errstate(over="ignore", invalid="ignore"):
+            moves = np.nan_to_num((X - model.detector.typical) * step.scales[places], nan=np.nan)
+        is_harmless = (self._least < moves) & (moves < self._most)
+        is_harmless |= (moves == 0) & self._has_harmless
         X[is_harmless] = np.nan
         return _Harmful(X, step.is_unknown[places] | is_harmless, is_harmless)

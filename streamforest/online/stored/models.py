@@ -38,7 +38,7 @@ def _describe_job(job: Job) -> dict[str, Any]:
 JOB_KINDS = (
     *MODEL_KINDS,
     Kind("job", Job, lambda settings: Job.from_dict(settings), _describe_job),
-    Kind.of("category", Category, "column", "hashes", "counts", "commonest"),
+    Kind.of("category", Category, "column", "hashes", "counts", "commonest", "is_judged"),
     Kind.of("embedding", Embedding, "version", "categories", "forest", "is_final"),
     Kind.of(
         "head",

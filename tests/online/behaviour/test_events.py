@@ -88,7 +88,7 @@ def test_mild_surprises_add_up(processor):
         usual = pay(NOW, card)
         return processor.process([usual, usual | {"ts": NOW + gap, "amount": factor * usual["amount"]}])[1]["score"]
 
-    soon, large, both = score("c1", 30, 1), score("c8", 3_000, 2.4), score("c15", 30, 2.4)
+    soon, large, both = score("c1", 20, 1), score("c8", 30_000, 2.9), score("c15", 20, 2.9)
     assert max(soon, large) < 3 <= both
 
 

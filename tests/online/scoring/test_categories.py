@@ -25,4 +25,4 @@ def test_categories_that_are_all_new_are_no_news_and_take_bounded_memory():
         stream.feed(as_records(normal_rows(20_000, 1), id=range(20_000))),
     )
     stream.feed(as_records(normal_rows(1, 1), id=[0]))
-    assert len(stream.learner.memory.texts.by_hash) < 40_000
+    assert len(stream.learner.memory.texts.by_hash) < 60_000

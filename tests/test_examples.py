@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from itertools import compress
 from pathlib import Path
 
 from sklearn.metrics import average_precision_score
@@ -21,13 +22,19 @@ def read_lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def test_the_payments_head_finds_fraud(tmp_path):
+def test_the_payments_job_finds_fraud_by_habits_and_by_its_head(tmp_path):
     python(tmp_path, EXAMPLES / "payments" / "generate.py")
     options = "--labels", "chargebacks.jsonl", "--output", "results.jsonl"
     python(tmp_path, "-m", "streamforest", "backtest", EXAMPLES / "payments" / "job.yaml", "payments.jsonl", *options)
     frauds = {label["payment_id"] for label in read_lines(tmp_path / "chargebacks.jsonl")}
-    probabilities = [result["probability"] for result in read_lines(tmp_path / "results.jsonl")[30_000:]]
-    assert average_precision_score([f"p{number}" in frauds for number in range(30_000, 60_000)], probabilities) > 0.3
+    results = read_lines(tmp_path / "results.jsonl")
+    is_fraud = [result["record"]["payment_id"] in frauds for result in results]
+    victims = {result["entity"] for result in compress(results, is_fraud)}
+    caught = {result["entity"] for result in compress(results, is_fraud) if result["anomaly"]}
+    assert len(caught) >= 0.9 * len(victims) > 0
+    assert sum(result["anomaly"] and not fraud for result, fraud in zip(results, is_fraud, strict=True)) < 100
+    probabilities = [result["probability"] for result in results[30_000:]]
+    assert average_precision_score(is_fraud[30_000:], probabilities) > 0.5
 
 
 def test_the_plain_loop_pages_and_resumes(tmp_path):

@@ -105,6 +105,8 @@ def _describe(proposal: Proposal) -> Iterator[str]:
     yield "fields:  # Add {direction: up} where a fall is harmless."
     for name, (settings, remark) in proposal.fields.items():
         yield f"  {_spell(name)}: {_spell(settings) if settings else ''}".rstrip() + f"  # {remark}"
+    if proposal.kept:
+        yield f"output: {_spell({'keep': proposal.kept})}  # So that results and incidents name their record."
     if proposal.left_out:
         yield "# Left out:"
         yield from _describe_left_out(proposal.left_out)

@@ -63,9 +63,9 @@ def _find_named(columns: list[Column], n_records: int) -> Column | None:
 
 
 def _find_unnamed(columns: list[Column], entity: list[Column], n_records: int) -> Column | None:
-    """The entity, if there is one. Otherwise the first column of many names that another goes with."""
-    if entity:
-        return entity[0] if len(entity) == 1 else None
+    """The first column of many names that another goes with, or else the entity."""
+    if len(entity) > 1:
+        return None
     texts = [column for column in columns if column.holds(str) and column.n_distinct > 1]
     for column in texts:
         if not _LEAST_UNNAMED_ACTORS <= column.n_distinct <= n_records / 2:
@@ -74,7 +74,7 @@ def _find_unnamed(columns: list[Column], entity: list[Column], n_records: int) -
         most = _MOST_VALUES_EACH * column.n_distinct
         if any(count_combinations([column, other], n_records) <= most for other in others):
             return column
-    return None
+    return next(iter(entity), None)
 
 
 def _holds_ids(column: Column) -> bool:

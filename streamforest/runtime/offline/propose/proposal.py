@@ -18,6 +18,7 @@ class Proposal:
     every: str | None = None
     every_remark: str = ""
     fields: dict[str, ProposedField] = field(default_factory=dict)
+    kept: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)  # The reason for each.
 
     def add(self, name: str, path: str | None, settings: dict[str, Any], remark: str) -> None:

@@ -10,7 +10,7 @@ from streamforest.job import MAX_FIELDS
 from streamforest.records.units import CURRENCIES, SPACE, UNIT
 from streamforest.runtime.offline.propose import words
 from streamforest.runtime.offline.propose.clocks import Timing, is_clock
-from streamforest.runtime.offline.propose.column import MOST, Column
+from streamforest.runtime.offline.propose.column import MOST, NEARLY_ALL, Column
 from streamforest.runtime.offline.propose.entities import choose_for_table, name_entities
 from streamforest.runtime.offline.propose.events import choose_actor, is_habit
 from streamforest.runtime.offline.propose.proposal import Proposal
@@ -56,8 +56,10 @@ def propose_for_table(columns: list[Column], timing: Timing, n_records: int) -> 
         settings, remark = _classify(column, sources, timing)
         if actor is not None and remark in _TOO_VARIED and is_habit(column, actor):
             settings = {"type": "category"}
-            remark = f"{column.n_distinct:,} values; one that is new for the {actor.name} is a surprise"
-        if settings is None:
+            remark = f"{column.n_distinct:,} values, of which each entity tends to keep to a few"
+        if settings is None and actor is not None and not proposal.kept and _names_records(column, n_records):
+            proposal.kept.append(column.name)
+        elif settings is None:
             proposal.left_out[column.name] = remark
         elif len(proposal.fields) == MAX_FIELDS:
             proposal.left_out[column.name] = "past the limit of fields"
@@ -82,6 +84,10 @@ def _classify(column: Column, sources: dict[int, Source], timing: Timing) -> _Ve
     if column.holds(str, int, float):
         return _classify_texts(column)
     return None, "of mixed types"
+
+
+def _names_records(column: Column, n_records: int) -> bool:
+    return _is_id(column) and column.n_distinct >= NEARLY_ALL * n_records
 
 
 def _is_label(column: Column) -> bool:

@@ -26,8 +26,7 @@ _MOST_CASES = 256  # Bounds a tree's size, and the time to fit.
 # The ordinary trees.
 _EVEN_CASES = 30  # With this many, they are half of all,
 _MOST_ORDINARY_SHARE = 0.75  # and they are never more than this, since a mix does better than either kind.
-_MOST_ORDINARY_DRAWS = 8_192  # Of each class. It bounds the time to fit,
-_MOST_ORDINARY_DEPTH = 16  # and this the size of a tree.
+_MOST_ORDINARY_DEPTH = 16  # Bounds a tree's size.
 
 # The anomaly score s is taken as a share of (s + _PRIOR_FLOOR) / (s + _PRIOR_MIDPOINT), and mixed with the trees'.
 _PRIOR_FLOOR = 0.01  # Keeps the log odds finite at a score of 0.
@@ -80,13 +79,14 @@ class RareModel:
         n_others = len(y) - n_cases
         cases_per_bag = min(max(n_cases, _LEAST_CASES), _MOST_CASES)
         others_per_case = min(_OTHERS_PER_CASE, n_others / cases_per_bag)
+        chances = np.where(y, 1 / n_cases, others_per_case / n_others)
+        balanced = Draws(len(y), round(cases_per_bag * (1 + others_per_case)), replace=True, chances=chances)
         n_balanced = n_trees - _count_ordinary_trees(n_trees, n_cases)
         columns = columns or Draws(X.shape[1], X.shape[1])
-        all_bags = [Bags(seed, range(n_balanced), _draw(y, cases_per_bag, cases_per_bag * others_per_case), columns)]
+        all_bags = [Bags(seed, range(n_balanced), balanced, columns)]
         all_rules = [rules]
         if n_balanced < n_trees:
-            rows = _draw(y, min(n_cases, _MOST_ORDINARY_DRAWS), min(n_others, _MOST_ORDINARY_DRAWS))
-            all_bags.append(Bags(seed, range(n_balanced, n_trees), rows, columns))
+            all_bags.append(Bags(seed, range(n_balanced, n_trees), Draws(len(y), len(y), replace=True), columns))
             all_rules.append(rules._replace(thresholds=ZOOMED, max_depth=_MOST_ORDINARY_DEPTH))
         parts = [
             TreeEnsemble.fit(X, y[:, None], (2,), bags, own_rules, n_threads=n_threads)
@@ -146,9 +146,3 @@ def _count_ordinary_trees(n_trees: int, n_cases: int) -> int:
     if n_cases < _LEAST_SCALING_CASES:  # Only the scaling corrects probabilities for the mix.
         return 0
     return int(n_trees * min(n_cases / (n_cases + _EVEN_CASES), _MOST_ORDINARY_SHARE))
-
-
-def _draw(y: Floats, n_cases: float, n_others: float) -> Draws:
-    """A bag with about so many of each."""
-    chances = np.where(y, n_cases / y.sum(), n_others / (len(y) - y.sum()))
-    return Draws(len(y), round(n_cases + n_others), replace=True, chances=chances)

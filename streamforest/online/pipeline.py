@@ -126,8 +126,9 @@ class Pipeline:
             if learns and (self.learner.rows_to_review <= 0 or self.learner.has_lost_model):
                 self._review(wall)
             if learns and self.supervisor and self.supervisor.rows_to_check <= 0:
-                self.supervisor.deliver(self.clock.latest, self.clock.latest, takes_carried=self.leads)
-                self.learner.revise_head()
+                now = self.clock.latest
+                self.supervisor.deliver(now, now, takes_carried=self.leads)
+                self.learner.revise_head(now)
             if done == len(rows):
                 return steps
             size = self.learner.rows_to_review if learns else LONGEST_STEP
@@ -159,7 +160,7 @@ class Pipeline:
             self.supervisor.deliver(math.inf if now else 0, now, takes_carried=self.leads)
             self.learner.refresh_head(now)
         self.learner.finish_rebuild()
-        self.learner.revise_head()
+        self.learner.revise_head(now)
 
     def finish_learning(self) -> None:
         """At the end of the past: take the labels that are still to come, and build a model of all that is known."""

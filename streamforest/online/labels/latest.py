@@ -4,7 +4,6 @@ import numpy as np
 
 from streamforest.errors import ModelError
 from streamforest.online.stage import Part
-from streamforest.online.step import LONGEST_STEP
 from streamforest.trees.tables import Floats
 
 LATEST_LABELS = 1_024
@@ -57,7 +56,7 @@ class LatestLabels:
         """In records, for as many labels as a check needs."""
         is_late = self._n_records >= self._wait * self._records_per_label
         records_per_label = self._n_records / max(self._n_labels, 1) if is_late else self._records_per_label
-        return min(round(self._wait * max(records_per_label, 1)), LONGEST_STEP)
+        return round(self._wait * max(records_per_label, 1))
 
     def snapshot(self) -> Part:
         counts = [self._n_unused, self._wait, self._n_labels, self._n_records]

@@ -31,6 +31,7 @@ _AMPLE_LABELS = 1_024
 _YOUNG_DUE_SHARE = 1 / 4  # when this share of some class is new,
 _FULL_DUE_SHARE = 3 / 4  # or this, once the window is full.
 _ALERTING_ROWS = 1_024  # Between two looks at whether a head that may flag is failing.
+_LEAST_CHECK_SECONDS = 0.1  # Of the stream's time, between checks. So they take little of a fast stream's CPU.
 
 
 class Supervisor(Stage):
@@ -45,6 +46,8 @@ class Supervisor(Stage):
         self.join = Join(settings, self.labelled, self.quality) if settings.topic else None
         self.received = 0
         self.rows_to_check = LONGEST_STEP  # Then labels are delivered and the head is revised, as at a review.
+        self._planned_at = 0.0  # By the stream's time,
+        self._n_since_plan = 0  # and the rows since.
         self._settings = settings
         self._half_life = job.window.half_life
         self._n_fields = len(Layout.of(job).names)
@@ -59,6 +62,7 @@ class Supervisor(Stage):
     def process(self, step: Step) -> None:
         rows = step.rows
         self.rows_to_check -= len(step)
+        self._n_since_plan += len(step)
         self.labelled.latest.count_records(len(step))
         guesses = step.predictions.guesses if step.predictions else np.full(len(step), np.nan)
         if self.join:
@@ -123,13 +127,19 @@ class Supervisor(Stage):
             return updated
         return model.with_standing(is_failing=self.quality.is_failing)
 
-    def plan_check(self, model: Generation | None) -> None:
+    def plan_check(self, model: Generation | None, now: float) -> None:
         """`model` is the one that this replica may revise."""
+        if not self._n_since_plan and self.rows_to_check > 0:  # A job that waits for records would learn no pace.
+            return
         head = model.head if model else None
         if head and head.follows_drift:
-            self.rows_to_check = self.labelled.latest.estimate_wait()
+            wait = self.labelled.latest.estimate_wait()
         else:
-            self.rows_to_check = _ALERTING_ROWS if head and head.flag_threshold < math.inf else LONGEST_STEP
+            wait = _ALERTING_ROWS if head and head.flag_threshold < math.inf else LONGEST_STEP
+        rows_a_second = self._n_since_plan / (now - self._planned_at) if now > self._planned_at else math.inf
+        self.rows_to_check = int(min(max(wait, rows_a_second * _LEAST_CHECK_SECONDS), LONGEST_STEP))
+        self._planned_at = now
+        self._n_since_plan = 0
 
     def gather(self) -> Labelled:
         return self.labelled.gather(self.codes.names)
@@ -162,6 +172,8 @@ class Supervisor(Stage):
         part = {
             "labelled": self.labelled.snapshot_shared(),
             "rows_to_check": self.rows_to_check,
+            "planned_at": self._planned_at,
+            "n_since_plan": self._n_since_plan,
             "yeses": self.quality.yeses.tolist(),
         }
         if self.join:
@@ -171,6 +183,8 @@ class Supervisor(Stage):
     def restore_shared(self, part: Part) -> None:
         self.labelled.restore_shared(part["labelled"])
         self.rows_to_check = int(part.get("rows_to_check", LONGEST_STEP))
+        self._planned_at = float(part.get("planned_at", 0))
+        self._n_since_plan = int(part.get("n_since_plan", 0))
         self.quality.yeses = np.array([bool(is_right) for is_right in part.get("yeses", ())], np.bool_)
         if self.join:
             self.join.restore_shared(part["join"])

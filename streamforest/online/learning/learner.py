@@ -91,6 +91,7 @@ class Learner(Stage):
         # Scoring waits for a model about as long as its rows have waited already. So a backlog gets every model on
         # time, as a backtest does, while a slow rebuild holds up current rows only briefly.
         patience = None if wall is None else max(wall - now, _LEAST_PATIENCE)
+        own_now = now
         now = max(now, self._others_time)
         self.memory.review()
         self.finish_rebuild()
@@ -102,7 +103,7 @@ class Learner(Stage):
             else:
                 self.refresh_head(now)
             self.finish_rebuild(patience if self.model else None)
-        self.revise_head()
+        self.revise_head(own_now)
         self._plan_review(now)
 
     def rebuild(self, now: float) -> None:
@@ -125,13 +126,13 @@ class Learner(Stage):
             build = partial(self.model.with_head, settings, self._supervisor.gather(), self.memory.gather(now))
             self._rebuild = self._rebuilder.start(build)
 
-    def revise_head(self) -> None:
+    def revise_head(self, now: float) -> None:
         """Update its leaves, or suspend its alerts. That is quick, so it is done on this thread."""
         if self._supervisor:
             own = self.model if self._rebuilder.may_build() else None
             if own and not self._rebuild:
                 self._swap(self._supervisor.revise(own))
-            self._supervisor.plan_check(self.model if own else None)
+            self._supervisor.plan_check(self.model if own else None, now)
 
     def _can_keep_head(self) -> bool:
         if not (self._supervisor and self.model):
@@ -152,7 +153,10 @@ class Learner(Stage):
             self.failures += 1
             log.error("a rebuild failed with %s, so the model stays", describe_failure(error))
         else:
-            self._swap(finished.result())
+            model = finished.result()
+            if self._supervisor:  # New trees do not end a suspension.
+                model = model.with_standing(is_failing=self._supervisor.quality.is_failing)
+            self._swap(model)
 
     def adopt(self, model: Generation) -> None:
         """Use a model that was stored, or built elsewhere."""

@@ -91,7 +91,7 @@ def test_labels_change_no_score(task):
     records = as_records(X, y=(X[:, 0] > 2).astype(int).tolist())
     window = {"size": 4_096}
     plain = Stream(make_job(window=window)).feed(records)
-    labelled = Stream(make_job(window=window, labels={"field": "y", "task": task})).feed(records)
+    labelled = Stream(make_job(window=window, labels={"field": "y", "task": task, "alerts": "flag"})).feed(records)
     np.testing.assert_array_equal(plain.scores, labelled.scores)
     assert plain.events == labelled.events != []
 

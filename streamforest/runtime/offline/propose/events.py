@@ -68,7 +68,7 @@ def _find_unnamed(columns: list[Column], entity: list[Column], n_records: int) -
         return None
     texts = [column for column in columns if column.holds(str) and column.n_distinct > 1]
     for column in texts:
-        if not _LEAST_UNNAMED_ACTORS <= column.n_distinct <= n_records / 2:
+        if words.mentions(column.name, _HABITS) or not _LEAST_UNNAMED_ACTORS <= column.n_distinct <= n_records / 2:
             continue
         others = (other for other in texts if other is not column)
         most = _MOST_VALUES_EACH * column.n_distinct

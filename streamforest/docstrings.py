@@ -33,6 +33,13 @@ ATTRIBUTES = {
     "feature_names_in_": Entry("ndarray of shape (n_features,)", "Their names, if X was a frame with names of text."),
 }
 
+CATEGORY_ATTRIBUTES = {
+    "categories_": Entry(
+        "tuple of Category",
+        "One for each column of text or categories, with its place as `column`, and its `commonest` value.",
+    ),
+}
+
 
 def document(parameters: Mapping[str, Entry], attributes: Mapping[str, Entry]) -> Callable[[_Class], _Class]:
     """A class decorator that puts numpydoc sections before the docstring's "Examples".

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from functools import cache
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 from warnings import warn
 
 import numpy as np
@@ -14,9 +14,13 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, RealNotInt
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import _check_sample_weight, check_array, check_is_fitted, check_X_y, validate_data
 
+from streamforest.categories import Category
 from streamforest.trees.tables import Floats, Table, as_canonical_csr, is_sparse, iterate_dense
+
+if TYPE_CHECKING:
+    from streamforest.columns import Column, ReadColumns
 
 Constraints = dict[str, list[Any]]
 COUNT = Interval(Integral, 1, None, closed="left")
@@ -25,7 +29,10 @@ _NO_TARGETS = "no_validation"  # As `validate_data` spells it.
 
 
 class TreeEstimator(BaseEstimator):  # type: ignore[misc]
-    """Takes real numbers, NaN and infinities, in arrays, frames or sparse matrices. Nothing is rounded to float32."""
+    """Takes real numbers, NaN and infinities, in arrays, frames or sparse matrices. Nothing is rounded to float32.
+
+    Booleans are 0 and 1, and dates and durations are seconds, whatever their unit.
+    """
 
     n_jobs: int | None = None
     random_state: int | np.random.RandomState | None
@@ -42,7 +49,13 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         "warm_start": ["boolean"],
     }
     _unsupported: ClassVar[dict[str, Any]] = {}  # scikit-learn's parameters that may only have these, their defaults.
-    _stored: ClassVar[tuple[str, ...]] = ("n_features_in_", "feature_names_in_")  # What `save` keeps, where present.
+    # What `save` keeps, where present.
+    _stored: ClassVar[tuple[str, ...]] = ("n_features_in_", "feature_names_in_", "_categories", "_time_columns")
+    _takes_categories: ClassVar[bool] = False
+    _takes_dates: ClassVar[bool] = True  # A detector does not: it would find every later date unusual.
+
+    _categories: tuple[Category, ...] = ()
+    _time_columns: tuple[int, ...] = ()  # Those that held dates or durations at fit.
 
     @classmethod
     @cache  # scikit-learn inspects the signature at every fit.
@@ -61,14 +74,68 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         """Checks the parameters too. Gives X, or (X, y) if y is passed; `options` are `validate_data`'s."""
         self._check_parameters()
         if not self._is_warm():
-            self.__dict__.pop("_model", None)  # A fit that fails must not leave old trees under new names or classes.
+            for name in ("_model", "_categories", "_time_columns"):
+                self.__dict__.pop(name, None)  # A fit that fails must not leave old trees under new names or classes.
             is_float_table = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype == np.float64
             if is_float_table and y is _NO_TARGETS:
                 # scikit-learn's checks would take a fifth of a small forest's fit.
                 self.__dict__.pop("feature_names_in_", None)
                 self.n_features_in_ = X.shape[1]
                 return X
-        return validate_data(self, X, y, reset=not self._is_warm(), **(self._validation_options | options))
+        return self._validate(X, y, reset=not self._is_warm(), **options)
+
+    def _validate(self, X: Table, y: Any = _NO_TARGETS, *, reset: bool, **options: Any) -> Any:
+        """`validate_data`, for columns of any type. A category is given as its hash."""
+        options = self._validation_options | options
+        if not (self._categories or _has_other_columns(X)):
+            return validate_data(self, X, y, reset=reset, **options)
+        validate_data(self, X, y, reset=reset, skip_check_array=True)
+        if reset:
+            numbers = self._fit_columns(X)
+        elif options["dtype"] is None and not self._time_columns:
+            numbers = X
+        else:
+            numbers = self._read_columns(X).numbers
+        if y is None or y is _NO_TARGETS:
+            return check_array(numbers, input_name="X", estimator=self, **options)
+        return check_X_y(numbers, y, estimator=self, **options)
+
+    def _fit_columns(self, X: Table) -> Table:
+        from streamforest.columns import find_kinds, read_columns, split_columns  # Arrow is slow to import.
+
+        if self._validation_options["dtype"] is None and not _has_times(X):
+            return X  # For another library's estimator, which may take more than numbers.
+        columns = split_columns(X)
+        if not self._takes_dates and (dates := find_kinds(columns, "date")):
+            raise ValueError(
+                f"the column {columns[dates[0]].name!r} holds dates, and {type(self).__name__} would find every later "
+                "one unusual: drop it, or give its hour of the day or a duration instead"
+            )
+        places = find_kinds(columns, "category") if self._takes_categories else ()
+        numbers, texts = read_columns(columns, places)
+        self._categories = tuple(Category.fit_table(numbers, place, texts) for place in places)
+        self._time_columns = find_kinds(columns, "date", "duration")
+        return numbers
+
+    def _read_columns(self, X: Table) -> "ReadColumns":
+        """Each column as it was read at fit."""
+        from streamforest.columns import read_columns, split_columns
+
+        if is_sparse(X):
+            raise ValueError(f"this {type(self).__name__} was fitted on categories, which a sparse matrix cannot hold")
+        columns = split_columns(X)
+        for place, column in enumerate(columns):
+            self._check_kind(place, column)
+        return read_columns(columns, {category.column for category in self._categories})
+
+    def _check_kind(self, place: int, column: "Column") -> None:
+        if column.kind in ("date", "duration") and place not in self._time_columns:
+            raise ValueError(f"the column {column.name!r} holds {column.kind}s, but did not at fit")
+
+    def _knows_its_columns(self) -> bool:
+        """Whether loaded categories are of distinct columns that it has."""
+        places = [category.column for category in self._categories if isinstance(category, Category)]
+        return len(set(places) & set(range(self.n_features_in_))) == len(self._categories)
 
     def _check_parameters(self) -> None:
         self._validate_params()
@@ -107,11 +174,11 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         scikit-learn's checks take far longer than scoring a row, so they only see input that is not plainly right.
         """
         fitted = self.__dict__
-        rows = _as_plain_array(X, fitted.get("feature_names_in_"))
+        rows = None if self._categories else _as_plain_array(X, fitted.get("feature_names_in_"))
         if "_model" in fitted and rows is not None and len(rows) and rows.shape[1] == fitted.get("n_features_in_"):
             return rows
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, **self._validation_options)
+        return self._validate(X, reset=False)
 
     def _draw_seed(self) -> int:
         if isinstance(self.random_state, Integral):  # Seeding a RandomState is a tenth of a small forest's fit.
@@ -125,6 +192,36 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+class CategoryEstimator(TreeEstimator):
+    """Also takes a frame's text and categorical columns. Checked rows hold their hashes, which it must encode."""
+
+    _takes_categories = True
+
+    @property
+    def categories_(self) -> tuple[Category, ...]:
+        """One for each column that held text or categories at fit."""
+        check_is_fitted(self)
+        return self._categories
+
+    def _list_names(self) -> list[str]:
+        numbered = [f"x{index}" for index in range(self.n_features_in_)]
+        return list(getattr(self, "feature_names_in_", numbered))
+
+    def _spell_categories(self, X: Table, explained: list[list[dict[str, Any]]]) -> list[list[dict[str, Any]]]:
+        """The reasons of the rows of X, with the texts of categories in place of numbers."""
+        if not self._categories:
+            return explained
+        hashes, texts = self._read_columns(X)
+        names = self._list_names()
+        by_name = {names[category.column]: category for category in self._categories}
+        for row, reasons in enumerate(explained):
+            for reason in reasons:
+                if category := by_name.get(reason["field"]):
+                    reason["value"] = texts.get(hashes[row, category.column])
+                    reason["typical"] = category.commonest
+        return explained
 
 
 def resolve_size(size: float, whole: float, *, round_up: bool = False) -> int:
@@ -153,10 +250,35 @@ def iterate_chunks(X: Table, n_rows: int) -> Iterator[Floats]:
         yield rows
 
 
+def _list_types(X: Table) -> list[Any]:
+    """Those of a frame's columns, or that of an array of times. Other arrays are left to scikit-learn."""
+    if isinstance(X, np.ndarray):
+        return [X.dtype] if X.dtype.kind in "Mm" else []
+    return list(X.dtypes) if hasattr(X, "columns") and hasattr(X, "dtypes") else []
+
+
+def _has_other_columns(X: Table) -> bool:
+    """Whether any is not plainly of numbers, as NumPy or polars has them."""
+    return not all(map(_is_plain_type, _list_types(X)))
+
+
+def _is_plain_type(dtype: Any) -> bool:
+    if hasattr(dtype, "is_float"):
+        return bool(dtype.is_float() or dtype.is_integer())
+    dtype = getattr(dtype, "subtype", dtype) if hasattr(dtype, "fill_value") else dtype  # pandas's sparse columns.
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiub"
+
+
+def _has_times(X: Table) -> bool:
+    return any(dtype.kind in "Mm" if hasattr(dtype, "kind") else dtype.is_temporal() for dtype in _list_types(X))
+
+
 def _as_plain_array(X: Table, fitted_names: NDArray[np.object_] | None) -> NDArray[Any] | None:
     """X as a two-dimensional array of real numbers, if it is one, or is a frame of them under the fitted names."""
     if fitted_names is not None:
         if not hasattr(X, "to_numpy") or list(getattr(X, "columns", ())) != fitted_names.tolist():
+            return None
+        if not hasattr(X, "iloc") and _has_other_columns(X):  # polars would give times as numbers.
             return None
         X = X.to_numpy()
     return X if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub" else None

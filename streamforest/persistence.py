@@ -109,7 +109,7 @@ def _make_estimator(kind: type[TreeEstimator], parameters: dict[str, Any], fitte
     estimator = kind(**parameters)
     names = {name.strip("_"): name for name in kind._stored}
     estimator.__dict__.update({names[name]: value for name, value in fitted.items()})
-    if fitted and not estimator._is_consistent():
+    if fitted and not (estimator._is_consistent() and estimator._knows_its_columns()):
         raise ModelError("the estimator's parts do not belong together")
     return estimator
 

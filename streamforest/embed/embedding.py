@@ -9,9 +9,10 @@ from sklearn import get_config
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
-from streamforest.docstrings import UNSUPPORTED, Entry, document
+from streamforest.categories import encode_ranks
+from streamforest.docstrings import CATEGORY_ATTRIBUTES, UNSUPPORTED, Entry, document
 from streamforest.embed.similarity import share_in_common
-from streamforest.estimator import Constraints, TreeEstimator, check_weights, resolve_size
+from streamforest.estimator import CategoryEstimator, Constraints, check_weights, resolve_size
 from streamforest.trees.forest import Forest
 from streamforest.trees.leaves import Leaves, find_leaves
 from streamforest.trees.random_splits import grow_random_forest
@@ -25,8 +26,8 @@ _PARAMETERS = {
 }
 
 
-@document(_PARAMETERS, attributes={})
-class RandomTreesEmbedding(TransformerMixin, TreeEstimator):  # type: ignore[misc]
+@document(_PARAMETERS, CATEGORY_ATTRIBUTES)
+class RandomTreesEmbedding(TransformerMixin, CategoryEstimator):  # type: ignore[misc]
     """An unsupervised, sparse embedding in which near rows share leaves. Takes scikit-learn's parameters.
 
     Examples
@@ -41,7 +42,7 @@ class RandomTreesEmbedding(TransformerMixin, TreeEstimator):  # type: ignore[mis
     """
 
     _model: Forest
-    _parameter_constraints: ClassVar[Constraints] = TreeEstimator._parameter_constraints | {
+    _parameter_constraints: ClassVar[Constraints] = CategoryEstimator._parameter_constraints | {
         "sparse_output": ["boolean"]
     }
     _unsupported: ClassVar[dict[str, Any]] = {
@@ -49,7 +50,7 @@ class RandomTreesEmbedding(TransformerMixin, TreeEstimator):  # type: ignore[mis
         "max_leaf_nodes": None,
         "min_impurity_decrease": 0.0,
     }
-    _stored = (*TreeEstimator._stored, "_model", "_sklearn_output_config")
+    _stored = (*CategoryEstimator._stored, "_model", "_sklearn_output_config")
 
     def __init__(
         self,
@@ -75,13 +76,14 @@ class RandomTreesEmbedding(TransformerMixin, TreeEstimator):  # type: ignore[mis
         Parameters
         ----------
         X : array, frame or sparse matrix of shape (n_rows, n_features)
-            Real numbers, with NaN for a missing value.
+            Real numbers, with NaN for a missing value. A frame may also hold text, categories, booleans and times.
         y : None
             Ignored.
         sample_weight : array of shape (n_rows,), optional
             Rows of zero weight are left out. Other weights make no difference.
         """
         X = self._check_training(X)
+        X = encode_ranks(self._categories, X)
         if (weights := check_weights(sample_weight, X)) is not None:
             X = X[weights > 0]
         if trees := self._new_members():
@@ -107,7 +109,7 @@ class RandomTreesEmbedding(TransformerMixin, TreeEstimator):  # type: ignore[mis
 
     def apply(self, X: Table) -> Leaves:
         """(n_rows, n_estimators): the leaf in each tree, counted from its left, in the smallest unsigned type."""
-        rows = self._check_rows(X)
+        rows = encode_ranks(self._categories, self._check_rows(X))
         return find_leaves(self._model, rows, self._count_threads())
 
     def transform(self, X: Table) -> Any:

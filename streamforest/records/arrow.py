@@ -149,13 +149,13 @@ class ArrowTable:
         places = self._header.find(paths)
         if missing := [path for path in paths if path not in places]:
             raise InputError(f"there is no column {missing[0]!r}, which the job names")
-        return [_as_plain(self._table.column(places[path]).combine_chunks()) for path in paths]
+        return [as_plain(self._table.column(places[path]).combine_chunks()) for path in paths]
 
 
-def _as_plain(column: pa.Array) -> pa.Array:
+def as_plain(column: pa.Array) -> pa.Array:
     """Without a dictionary, and with bytes as text."""
     if pa.types.is_dictionary(column.type):
-        return _as_plain(column.dictionary).take(column.indices)
+        return as_plain(column.dictionary).take(column.indices)
     if column.type not in _TEXT_IN_DISGUISE:
         return column
     try:
@@ -166,10 +166,14 @@ def _as_plain(column: pa.Array) -> pa.Array:
 
 def _read_temporal(column: pa.Array, zone: tzinfo) -> pa.Array:
     """Dates and timestamps as epoch seconds. Durations and times of day as text, since Python cannot hold them all."""
+    is_date = pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)
+    return read_epoch_seconds(column, zone) if is_date else column.cast(pa.string())
+
+
+def read_epoch_seconds(column: pa.Array, zone: tzinfo) -> pa.Array:
+    """Of dates or timestamps. `zone` is for those that have none."""
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
-    if not pa.types.is_timestamp(column.type):
-        return column.cast(pa.string())
     if column.type.tz is None:
         column = pc.assume_timezone(column, str(zone), ambiguous="earliest", nonexistent="earliest")
     ticks = column.cast(pa.int64())

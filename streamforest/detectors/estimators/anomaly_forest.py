@@ -6,11 +6,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
+from streamforest.categories import encode_rarity
 from streamforest.detectors.calibrated import CalibratedDetector, count_useful_rows
 from streamforest.detectors.depth import DEFAULT_SAMPLE_SIZE
 from streamforest.detectors.estimators.outlier import OUTLIER_ATTRIBUTES, OUTLIER_PARAMETERS, OutlierEstimator
-from streamforest.docstrings import Entry, document
-from streamforest.estimator import Constraints, TreeEstimator, iterate_chunks, resolve_size
+from streamforest.docstrings import CATEGORY_ATTRIBUTES, Entry, document
+from streamforest.estimator import CategoryEstimator, Constraints, iterate_chunks, resolve_size
 from streamforest.trees.tables import Floats, Table, take_rows
 
 _EXPLAINED_ROWS = 1_024  # At a time, since they are made dense.
@@ -27,11 +28,12 @@ _PARAMETERS = OUTLIER_PARAMETERS | {
 }
 
 
-@document(_PARAMETERS, OUTLIER_ATTRIBUTES)
-class AnomalyForest(OutlierEstimator):
+@document(_PARAMETERS, OUTLIER_ATTRIBUTES | CATEGORY_ATTRIBUTES)
+class AnomalyForest(OutlierEstimator, CategoryEstimator):
     """Isolation depth joined with distances, with a calibrated score and reasons. This is the stream's detector.
 
     Anomalies that are many and alike among the training rows look normal to it. It takes up to 8,192 columns.
+    A value in a column of text or categories is judged by how rare it is.
 
     Examples
     --------
@@ -50,7 +52,7 @@ class AnomalyForest(OutlierEstimator):
     _parameter_constraints: ClassVar[Constraints] = OutlierEstimator._parameter_constraints | {
         "threshold": [Interval(Real, 0, None, closed="neither")]
     }
-    _stored = (*TreeEstimator._stored, "_model", "_contaminated_offset")
+    _stored = (*CategoryEstimator._stored, "_model", "_contaminated_offset")
 
     def __init__(
         self,
@@ -70,11 +72,12 @@ class AnomalyForest(OutlierEstimator):
         Parameters
         ----------
         X : array, frame or sparse matrix of shape (n_rows, n_features)
-            Real numbers, with NaN for a missing value.
+            Real numbers, with NaN for a missing value. A frame may also hold text, categories, booleans and durations.
         y : None
             Ignored.
         """
         X = self._check_training(X)
+        X = encode_rarity(self._categories, X)
         seed = self._draw_seed()
         n_drawn = min(X.shape[0], count_useful_rows(X.shape[1]))
         drawn = np.random.default_rng(seed).choice(X.shape[0], n_drawn, replace=False)
@@ -99,18 +102,17 @@ class AnomalyForest(OutlierEstimator):
 
     def score_samples(self, X: Table) -> Floats:
         """The opposite of `anomaly_score`, as (n_rows,): low for anomalies."""
-        rows = self._check_rows(X)
+        rows = encode_rarity(self._categories, self._check_rows(X))
         return -self._model.score(rows, n_threads=self._count_threads())
 
     def explain(self, X: Table) -> list[list[dict[str, Any]]]:
         """For each row, its up to three most unusual fields, as {"field": ..., "value": ..., "typical": ...}."""
-        X = self._check_rows(X)
-        numbered = [f"x{index}" for index in range(X.shape[1])]
-        names = list(getattr(self, "feature_names_in_", numbered))
+        encoded = encode_rarity(self._categories, self._check_rows(X))
+        names = self._list_names()
         reasons = []
-        for rows in iterate_chunks(X, _EXPLAINED_ROWS):
+        for rows in iterate_chunks(encoded, _EXPLAINED_ROWS):
             reasons += self._model.explain(rows).describe(names)
-        return reasons
+        return self._spell_categories(X, reasons)
 
     def _is_consistent(self) -> bool:
         return bool(self._model.n_columns == self.n_features_in_)

@@ -21,6 +21,7 @@ OUTLIER_ATTRIBUTES = {"offset_": Entry("float", "`predict` flags the rows whose 
 class OutlierEstimator(OutlierMixin, TreeEstimator):  # type: ignore[misc]
     """scikit-learn's signs, given `score_samples` and `offset_`."""
 
+    _takes_dates = False
     _parameter_constraints: ClassVar[Constraints] = TreeEstimator._parameter_constraints | {
         "max_samples": [StrOptions({"auto"}), COUNT, SHARE],
         "contamination": [StrOptions({"auto"}), Interval(Real, 0, 0.5, closed="right")],

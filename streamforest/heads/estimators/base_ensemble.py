@@ -6,7 +6,7 @@ from warnings import warn
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from streamforest.estimator import check_weights, resolve_size
 from streamforest.heads.bags import Bags
@@ -68,7 +68,7 @@ class BaseEnsemble(Supervised):
         `feature_importances_`, this does not favour features with many values.
         """
         check_is_fitted(self)
-        X, targets = validate_data(self, X, y, reset=False, multi_output=True, **self._validation_options)
+        X, targets = self._validate(X, y, reset=False, multi_output=True)
         n_rows, n_features = X.shape
         targets = targets.reshape(n_rows, -1)
         X = X.tocsr() if is_sparse(X) else X

@@ -8,10 +8,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 
+from streamforest.categories import encode_ranks, encode_rarity
 from streamforest.detectors.calibrated import CalibratedDetector, count_useful_rows
-from streamforest.docstrings import Entry, document
-from streamforest.estimator import TreeEstimator, iterate_chunks
+from streamforest.detectors.reasons import Reasons
+from streamforest.docstrings import CATEGORY_ATTRIBUTES, Entry, document
+from streamforest.estimator import CategoryEstimator, iterate_chunks
 from streamforest.heads.rare import RareModel
+from streamforest.heads.reasons import find_telling_columns, find_typical
 from streamforest.trees.cart.rules import RANDOM, GrowthRules
 from streamforest.trees.tables import Floats, Table, take_rows
 
@@ -20,8 +23,8 @@ _CHUNK_ITEMS = 1 << 20  # Rows are copied to gain a column of scores, so this bo
 _ATTRIBUTES = {"classes_": Entry("ndarray of shape (2,)", "The mark of other rows, and then that of cases.")}
 
 
-@document(parameters={}, attributes=_ATTRIBUTES)
-class RareEventClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
+@document(parameters={}, attributes=_ATTRIBUTES | CATEGORY_ATTRIBUTES)
+class RareEventClassifier(ClassifierMixin, CategoryEstimator):  # type: ignore[misc]
     """For a few confirmed cases, marked 1, among many unlabelled rows, marked 0. One case is enough.
 
     Each tree sees some cases and a few times as many other rows, and an anomaly score serves as a prior. The more cases
@@ -37,11 +40,15 @@ class RareEventClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
     >>> like_it, other_oddity, ordinary = head.predict_proba([[4, 0, 0], [-4, 0, 0], [0, 0, 0]])[:, 1]
     >>> bool(like_it > other_oddity > ordinary)
     True
+    >>> [reasons] = head.explain([[4, 0, 0]])
+    >>> reasons[0]["field"], reasons[0]["value"]
+    ('x0', 4.0)
     """
 
     _model: RareModel
     _detector: CalibratedDetector
-    _stored = (*TreeEstimator._stored, "_model", "_detector", "classes_")
+    _takes_dates = False
+    _stored = (*CategoryEstimator._stored, "_model", "_detector", "classes_")
 
     def __init__(self, n_estimators: int = 200, *, n_jobs: int | None = None, random_state: Any = None) -> None:
         self._set_parameters(locals())
@@ -52,7 +59,7 @@ class RareEventClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         Parameters
         ----------
         X : array, frame or sparse matrix of shape (n_rows, n_features)
-            Real numbers, with NaN for a missing value.
+            Real numbers, with NaN for a missing value. A frame may also hold text, categories, booleans and durations.
         y : array of shape (n_rows,)
             Two distinct values, of which the greater marks the cases.
         """
@@ -74,10 +81,10 @@ class RareEventClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         rows = take_rows(X, np.append(others, cases))
         is_case = np.append(np.zeros(len(others)), np.ones(len(cases)))
 
-        self._detector = CalibratedDetector.fit(rows[: len(others)], seed)
+        self._detector = CalibratedDetector.fit(encode_rarity(self._categories, rows[: len(others)]), seed)
         rules = GrowthRules(max_features=int(np.sqrt(X.shape[1])) + 1, thresholds=RANDOM)
         self._model, _ = RareModel.fit(
-            self._append_scores(rows), is_case, odds, rules, self.n_estimators, seed, self._count_threads()
+            self._make_table(rows), is_case, odds, rules, self.n_estimators, seed, self._count_threads()
         )
         return self
 
@@ -85,8 +92,7 @@ class RareEventClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         """(n_rows, 2): the probabilities of not being marked as a case, and of being marked."""
         X = self._check_rows(X)
         chunks = iterate_chunks(X, _CHUNK_ITEMS // X.shape[1] + 1)
-        parts = [self._model.predict(self._append_scores(rows), self._count_threads()) for rows in chunks]
-        probabilities = np.concatenate(parts)
+        probabilities = np.concatenate([self._predict_cases(rows) for rows in chunks])
         return np.column_stack([1 - probabilities, probabilities])
 
     def predict(self, X: Table) -> NDArray[Any]:
@@ -95,8 +101,28 @@ class RareEventClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         answers: NDArray[Any] = self.classes_[likelier]
         return answers
 
-    def _append_scores(self, rows: Floats) -> Floats:
-        return np.column_stack([rows, self._detector.score(rows, n_threads=self._count_threads())])
+    def explain(self, X: Table) -> list[list[dict[str, Any]]]:
+        """For each row, the up to three fields whose typical value would make it least like a case.
+
+        Each is {"field": ..., "value": ..., "typical": ...}. It costs up to 17 predictions of the row.
+        """
+        checked = self._check_rows(X)
+        names = self._list_names()
+        typical = find_typical(self._detector, self._categories)
+        importances = self._model.ensemble.measure_importances()
+        reasons = []
+        for rows in iterate_chunks(checked, _CHUNK_ITEMS // len(names) + 1):
+            columns = find_telling_columns(self._predict_cases, importances, rows, typical)
+            reasons += Reasons(columns, np.take_along_axis(rows, columns, axis=1), typical[columns]).describe(names)
+        return self._spell_categories(X, reasons)
+
+    def _predict_cases(self, rows: Floats) -> Floats:
+        return self._model.predict(self._make_table(rows), self._count_threads())
+
+    def _make_table(self, rows: Floats) -> Floats:
+        """What the trees read: the columns, and then the anomaly score."""
+        scores = self._detector.score(encode_rarity(self._categories, rows), n_threads=self._count_threads())
+        return np.column_stack([encode_ranks(self._categories, rows), scores])
 
     def _is_consistent(self) -> bool:
         n_features = self._model.ensemble.forest.n_features - 1  # The last is the anomaly score.

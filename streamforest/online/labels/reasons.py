@@ -4,15 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streamforest.detectors.reasons import MOST_REASONS, NO_FIELD
+from streamforest.detectors.reasons import MOST_REASONS
+from streamforest.heads.reasons import find_telling_columns, find_typical
 from streamforest.job import Job, Labels
 from streamforest.online.rows import Indices
 from streamforest.online.scoring.generation import Generation
 from streamforest.online.step import Reason, Step
 from streamforest.trees.tables import Floats
-
-_MOST_CANDIDATES = 16  # Columns that are tried, of those that the trees rely on most. Each costs a prediction.
-_LEAST_FURTHER_SHARE = 1 / 4  # Of the first reason's effect.
 
 # Gives reasons for the rows at some places, from their columns and the typical features in those.
 Describe = Callable[[Step, Indices, Indices, Floats], list[list[Reason]]]
@@ -36,7 +34,7 @@ class HeadExplainer:
         settings = self._job.labels
         assert settings
         assert step.model
-        typical = _find_typical(step.model)
+        typical = find_typical(step.model.detector, step.model.categories)
         columns = _find_columns(step.model, settings, step.features[places], typical)
         explained = self._describe(step, places, columns, typical[columns])
         return [
@@ -61,16 +59,7 @@ class HeadExplainer:
         return list(chosen.values())[:MOST_REASONS]
 
 
-def _find_typical(model: Generation) -> Floats:
-    """Each column's median, or its commonest category."""
-    typical = model.detector.typical.copy()
-    for category in model.categories:
-        typical[category.column] = category.hashes[category.counts.argmax()]
-    return typical
-
-
 def _find_columns(model: Generation, settings: Labels, features: Floats, typical: Floats) -> Indices:
-    """(n_rows, up to MOST_REASONS), the weightiest first and NO_FIELD after the last. Each row has one at least."""
     head = model.head
     assert head
 
@@ -79,15 +68,4 @@ def _find_columns(model: Generation, settings: Labels, features: Floats, typical
         assert probabilities is not None
         return probabilities
 
-    candidates = np.argsort(-head.importances[: len(typical)], kind="stable")[:_MOST_CANDIDATES]
-    probabilities = predict(features)
-    effects = np.empty((len(features), len(candidates)))
-    for place, column in enumerate(candidates.tolist()):
-        changed = features.copy()
-        changed[:, column] = typical[column]
-        effects[:, place] = probabilities - predict(changed)
-    order = np.argsort(-effects, axis=1, kind="stable")[:, :MOST_REASONS]
-    effects = np.take_along_axis(effects, order, axis=1)
-    is_telling = (effects > 0) & (effects >= _LEAST_FURTHER_SHARE * effects[:, :1])
-    is_telling[:, 0] = True
-    return np.where(is_telling, candidates[order], NO_FIELD)
+    return find_telling_columns(predict, head.importances, features, typical)

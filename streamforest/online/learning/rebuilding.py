@@ -7,11 +7,11 @@ from concurrent.futures import Future
 
 import numpy as np
 
+from streamforest.categories import encode_rarity
 from streamforest.job import Job
 from streamforest.online.labels.window import Labelled
 from streamforest.online.learning.episodes import FLAGGED
 from streamforest.online.learning.window import Sample
-from streamforest.online.scoring.categories import encode_rarity
 from streamforest.online.scoring.generation import Generation, Training
 
 _MOST_FLAGGED_SHARE = 0.05  # Fifty times what a sound model flags.

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from streamforest.categories import Category, encode_ranks, encode_rarity
 from streamforest.detectors.calibrated import MOST_FITTING_ROWS, CalibratedDetector
 from streamforest.errors import ModelError
 from streamforest.job import Job, Labels
@@ -15,7 +16,6 @@ from streamforest.online.features.columns import ModelColumns
 from streamforest.online.labels.codes import NO
 from streamforest.online.labels.window import AGE, LABEL, Labelled
 from streamforest.online.rows import Bools
-from streamforest.online.scoring.categories import Category, encode_ranks, encode_rarity
 from streamforest.online.scoring.head import Head
 from streamforest.trees.forest import Forest
 from streamforest.trees.leaves import Leaves, find_leaves, prepare

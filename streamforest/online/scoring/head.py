@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamforest.categories import Category
 from streamforest.errors import ModelError
 from streamforest.heads.bags import Bags
 from streamforest.heads.ensemble import TreeEnsemble
@@ -18,7 +19,6 @@ from streamforest.online.labels.codes import NO, YES
 from streamforest.online.labels.quality import measure_quality
 from streamforest.online.labels.window import Labelled
 from streamforest.online.rows import Indices
-from streamforest.online.scoring.categories import Category
 from streamforest.online.scoring.confidence import find_thresholds
 from streamforest.records.values import Label
 from streamforest.trees.cart.rules import RANDOM, ZOOMED, GrowthRules

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamforest.categories import encode_rarity
 from streamforest.detectors.reasons import Reasons
 from streamforest.detectors.scales import Scales
 from streamforest.job import Job
@@ -13,7 +14,6 @@ from streamforest.online.features.baselines import find_baselined
 from streamforest.online.features.columns import ModelColumns
 from streamforest.online.features.harmless import find_harmless_moves
 from streamforest.online.rows import Bools, Indices
-from streamforest.online.scoring.categories import encode_rarity
 from streamforest.online.scoring.generation import Generation
 from streamforest.online.stage import Stage
 from streamforest.online.step import Reason, Step

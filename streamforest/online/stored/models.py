@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from streamforest.categories import Category
 from streamforest.errors import ModelError
 from streamforest.job import Job
 from streamforest.online.processor import Processor
-from streamforest.online.scoring.categories import Category
 from streamforest.online.scoring.generation import Embedding, Generation
 from streamforest.online.scoring.head import Head
 from streamforest.online.stage import Part

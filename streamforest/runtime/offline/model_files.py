@@ -47,6 +47,8 @@ def _as_generation(stored: Any, path: Path, job: Job) -> Generation:
     model = getattr(stored, "_model", None)
     if not isinstance(model, CalibratedDetector):
         raise ModelError(f"{path} holds neither a job's model nor a fitted AnomalyForest")
+    if stored.categories_:
+        raise ModelError(f"{path} was fitted on text or categories: use `streamforest fit`")
     names = list(job.fields)
     if job.has_entities or job.seasons or any(field.type != "number" for field in job.field_settings.values()):
         raise ModelError(

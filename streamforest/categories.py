@@ -1,19 +1,19 @@
-"""Categories as numbers. The encoding is part of a generation: a window holds only hashes."""
+"""Categories as numbers. Rows hold only hashes: the encoding is part of a model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.errors import ModelError
-from streamforest.online.rows import Bools
 from streamforest.trees.tables import Floats
 
 _RARE_COUNT = 3  # Up to this count, a row's own part in it matters.
 _UNSEEN_COUNT = 0.25  # Added to each count, so that an unseen value has a finite rarity.
+_MOST_TABLE_VALUES = 65_536  # Bounds the size of a model that is fitted on a column of ids.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +31,24 @@ class Category:
             raise ModelError("a category needs a count for each of its values")
 
     @classmethod
-    def fit(cls, X: Floats, is_unknown: Bools, column: int, texts: Mapping[float, str]) -> Self:
+    def fit(cls, X: Floats, is_unknown: NDArray[np.bool_], column: int, texts: Mapping[float, str]) -> Self:
         values = X[:, column]
         hashes, counts = np.unique(values[~np.isnan(values)], return_counts=True)
         commonest = texts.get(hashes[counts.argmax()]) if len(hashes) else None
         is_judged = 2 * np.count_nonzero(is_unknown[:, column] & ~np.isnan(values)) <= counts.sum()
         return cls(int(column), np.append(hashes, np.inf), np.append(counts, 0), commonest, bool(is_judged))
+
+    @classmethod
+    def fit_table(cls, X: Floats, column: int, texts: Mapping[float, str]) -> Self:
+        """For an estimator, which may be asked about its own training rows, and cannot tell them from fresh ones.
+
+        So a rare value's count leaves out one row for good. Or else every row with an id would be unlike all others.
+        """
+        category = cls.fit(X, np.broadcast_to(False, X.shape), column, texts)
+        is_kept = category.ranks < _MOST_TABLE_VALUES
+        is_kept[-1] = True
+        counts = category.counts[is_kept]
+        return replace(category, hashes=category.hashes[is_kept], counts=counts - _is_rare(counts))
 
     @cached_property
     def ranks(self) -> NDArray[np.int64]:
@@ -50,6 +62,10 @@ class Category:
         return np.where(np.isnan(values), np.nan, table[places])
 
 
+def _is_rare(counts: NDArray[Any]) -> NDArray[np.bool_]:
+    return (counts > 0) & (counts <= _RARE_COUNT)
+
+
 def encode_rarity(categories: tuple[Category, ...], X: Floats, *, is_window: bool = False) -> Floats:
     """X with each category's rarity. A rare row of the window does not count itself, so it looks like a fresh one."""
     encoded = X.copy() if categories else X
@@ -59,7 +75,7 @@ def encode_rarity(categories: tuple[Category, ...], X: Floats, *, is_window: boo
             continue
         counts = category.look_up(X, category.counts)
         if is_window:
-            counts[(counts > 0) & (counts <= _RARE_COUNT)] -= 1
+            counts -= _is_rare(counts)
         encoded[:, category.column] = 1 / np.sqrt(counts + _UNSEEN_COUNT)
     return encoded
 

@@ -1,0 +1,40 @@
+"""Why a head says yes: the columns whose typical value, in place of the row's own, would most lower the probability."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamforest.categories import Category
+from streamforest.detectors.calibrated import CalibratedDetector
+from streamforest.detectors.reasons import MOST_REASONS, NO_FIELD
+from streamforest.trees.tables import Floats
+
+_MOST_CANDIDATES = 16  # Columns that are tried, of those that the trees rely on most. Each costs a prediction.
+_LEAST_FURTHER_SHARE = 1 / 4  # Of the first reason's effect.
+
+
+def find_typical(detector: CalibratedDetector, categories: tuple[Category, ...]) -> Floats:
+    """Each column's median, or the hash of its commonest category."""
+    typical = detector.typical.copy()
+    for category in categories:
+        typical[category.column] = category.hashes[category.counts.argmax()]
+    return typical
+
+
+def find_telling_columns(
+    predict: Callable[[Floats], Floats], importances: Floats, features: Floats, typical: Floats
+) -> NDArray[np.intp]:
+    """(n_rows, up to MOST_REASONS), the weightiest first and NO_FIELD after the last. Each row has one at least."""
+    candidates = np.argsort(-importances[: len(typical)], kind="stable")[:_MOST_CANDIDATES]
+    probabilities = predict(features)
+    effects = np.empty((len(features), len(candidates)))
+    for place, column in enumerate(candidates.tolist()):
+        changed = features.copy()
+        changed[:, column] = typical[column]
+        effects[:, place] = probabilities - predict(changed)
+    order = np.argsort(-effects, axis=1, kind="stable")[:, :MOST_REASONS]
+    effects = np.take_along_axis(effects, order, axis=1)
+    is_telling = (effects > 0) & (effects >= _LEAST_FURTHER_SHARE * effects[:, :1])
+    is_telling[:, 0] = True
+    return np.where(is_telling, candidates[order], NO_FIELD)

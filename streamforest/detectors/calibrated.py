@@ -63,8 +63,11 @@ class CalibratedDetector:
             held_out_is_unknown = is_unknown[held_out]
 
         scales = Scales.fit(X[fitting], fitting_is_unknown)
-        distances = Distances.fit(scales.standardise_clipped(X[fitting]), seed)
-        training = Training(X[fitting], X[held_out], held_out_is_unknown, scales, distances, seed, n_trees, sample_size)
+        Z = scales.standardise_clipped(X[fitting])
+        distances = Distances.fit(Z, seed)
+        training = Training(
+            X[fitting], Z, X[held_out], held_out_is_unknown, scales, distances, seed, n_trees, sample_size
+        )
         detector, held_out_scores = DETECTORS[kind](training)
         return cls(detector, Calibration.fit(held_out_scores), scales, distances)
 

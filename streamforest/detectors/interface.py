@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from streamforest.detectors.distances import Distances
+from streamforest.detectors.precision import Floats32
 from streamforest.detectors.scales import Mask, Scales
 from streamforest.trees.tables import Floats, Table
 
@@ -29,6 +30,7 @@ class Training(NamedTuple):
     """What a detector is fitted from."""
 
     rows: Floats  # (n_rows, n_columns), mostly normal.
+    standardised: Floats32  # The same rows, from `Scales.standardise_clipped`.
     held_out: Floats  # More of the same. Their raw scores calibrate the detector, so it must not memorise them.
     held_out_is_unknown: Mask | None
     scales: Scales  # These two describe `rows`. Reasons need them anyway, and a detector may use them too.

@@ -8,13 +8,15 @@ weights for the fields of its own group, which lie side by side.
 import math
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from streamforest.detectors.simd import DOTS_AT_ONCE
+from streamforest.errors import ModelError
 from streamforest.jit import inline, kernel
 
 Floats32 = NDArray[np.float32]
 
-WIDTH_STEP = 4  # With several groups, the width is a multiple of this, so that a kernel can take four fields at once.
+WIDTH_STEP = DOTS_AT_ONCE  # With several groups, the width is a multiple of this, so that no step spans two.
 _WIDEST = 128  # A wider group sees more correlations, but costs more for each field and needs more rows.
 _ORDERING_ROWS = 512  # Enough to find strong correlations, which are the ones that matter.
 _LEAST_NORM = 1e-9  # For a constant field.
@@ -22,6 +24,14 @@ _RIDGE = 0.01  # Added to each variance, so that fields which are copies of each
 # More of these two bring imputed values closer to their limit, and cost time in proportion.
 _IMPUTING_SWEEPS = 4
 _FITTING_ROUNDS = 4
+
+
+def adopt_array(owner: object, name: str, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> None:
+    """Check a frozen object's array, and replace it by a copy of the type that kernels take."""
+    values = getattr(owner, name)
+    if np.shape(values) != shape or not np.isfinite(values).all():
+        raise ModelError(f"a detector's {name} must be finite, and fit its number of fields")
+    object.__setattr__(owner, name, np.array(values, dtype, order="C"))
 
 
 def group_fields(Z: Floats32) -> tuple[NDArray[np.uint32], int]:
@@ -69,7 +79,7 @@ def fit_precision(Z: Floats32, width: int) -> tuple[Floats32, Floats32, Floats32
         precision = _invert_covariances(centred, width)
         if has_missing:
             centred = Z - mean
-        _impute(centred, precision)  # Always, so that the first missing value has nothing to compile.
+        impute(centred, precision)  # Always, so that the first missing value has nothing to compile.
         if has_missing:
             filled = centred + mean
     return mean, precision, centred
@@ -99,6 +109,13 @@ def own_precisions(precision: Floats32) -> Floats32:
     return own
 
 
+def find_inflations(centred: Floats32, precision: Floats32) -> Floats32:
+    """(n_fields,): each field's variance over that of its residual, which is 1 if the others say nothing of it."""
+    variances = np.einsum("ij,ij->j", centred, centred) / len(centred)
+    inflations: Floats32 = (variances + _RIDGE) * own_precisions(precision)
+    return inflations
+
+
 @inline
 def impute_row(centred: Floats32, precision: Floats32, missing: NDArray[np.intp]) -> None:
     """Gauss-Seidel sweeps, of which the first is exact if one value is missing."""
@@ -120,7 +137,7 @@ def impute_row(centred: Floats32, precision: Floats32, missing: NDArray[np.intp]
 
 
 @kernel
-def _impute(centred: Floats32, precision: Floats32) -> None:
+def impute(centred: Floats32, precision: Floats32) -> None:
     missing = np.empty(len(precision), np.intp)
     for row in range(len(centred)):
         impute_row(centred[row], precision, missing)

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.detectors.distances import N_NEIGHBOURS, Distances
+from streamforest.detectors.distances import Distances
+from streamforest.detectors.neighbours import N_NEIGHBOURS
 from streamforest.detectors.precision import Floats32, impute_row, own_precisions
 from streamforest.detectors.scales import Mask, Scales, event_surprise, standardise
-from streamforest.detectors.simd import SIMD_WIDTH, Vector, fill, load, multiply_add, store
+from streamforest.detectors.simd import SIMD_WIDTH, Vector, fill, load, multiply_add, store, subtract
 from streamforest.jit import as_int, inline, kernel
 from streamforest.trees.tables import LARGEST_FLOAT, Floats
 
@@ -174,7 +175,7 @@ def _predict_field(value: float, residual: float, own_precision: float, neighbou
 
 @inline
 def _add_square(others: Vector, value: float, total: Vector) -> Vector:
-    gap = multiply_add(others, fill(-1), fill(value))
+    gap = subtract(fill(value), others)
     return multiply_add(gap, gap, total)
 
 

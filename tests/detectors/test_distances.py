@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.linalg import block_diag
 
-from streamforest.detectors.distances import N_SUBSAMPLES, SUBSAMPLE_ROWS, Distances, measure_distances
+from streamforest.detectors.distances import Distances, measure_distances
+from streamforest.detectors.neighbours import N_SUBSAMPLES, SUBSAMPLE_ROWS, Neighbours
 from streamforest.errors import ModelError
 from tests.streams import SHAPES
 
@@ -15,21 +16,27 @@ def correlated(n_rows, n_fields):
 def test_the_kernel_agrees_with_the_obvious_sums(n_fields):
     Z = correlated(1_037, n_fields)
     Z[1_001, 0] = np.nan
+    Z[1_002:1_006, -1] = -1e6, -6, 4.5, 30
     distances = Distances.fit(Z[:1_000], 0)
+    inflations = np.linspace(1, 50, n_fields)
+    neighbours = Neighbours.fit(distances.centre(Z[:1_000]), np.arange(800), inflations, 0)
     rows = Z[1_000:, distances.order].astype(float) - distances.mean
     width = distances.precision.shape[1]
     blocks = np.split(distances.precision, range(width, n_fields, width))
     precision = block_diag(*(block[:, : len(block)] for block in blocks))
     (missing,) = np.flatnonzero(np.isnan(rows[1]))
     rows[1, missing] = -np.nansum(precision[missing] * rows[1]) / precision[missing, missing]
-    nearest = (
-        ((rows[:, None] - distances.neighbours) ** 2).sum(axis=2).reshape(-1, N_SUBSAMPLES, SUBSAMPLE_ROWS).min(axis=2)
-    )
+    clipped = rows.clip(*neighbours.clips)
+    novelty = 2 * (np.minimum(np.abs(rows - rows.clip(*neighbours.extremes)), 5) ** 2).sum(axis=1)
+    to_each = (clipped[:, None] - neighbours.rows) ** 2 @ neighbours.weights + novelty[:, None]
+    nearest = to_each.reshape(-1, N_SUBSAMPLES, SUBSAMPLE_ROWS).min(axis=2)
+    norms = clipped**2 @ neighbours.weights, rows**2 @ neighbours.weights
     residuals = rows @ precision
     mahalanobis = (residuals * rows).sum(axis=1)
     worst = (residuals / distances.residual_limits) ** 2
-    obvious = nearest.mean(axis=1), mahalanobis, worst.max(axis=1)
-    np.testing.assert_allclose(measure_distances(distances.tables, Z[1_000:])[:, :37], obvious, rtol=1e-3, atol=1e-4)
+    obvious = nearest.mean(axis=1), nearest.min(axis=1), *norms, mahalanobis, worst.max(axis=1)
+    measured = measure_distances(distances.tables, neighbours.tables, Z[1_000:])
+    np.testing.assert_allclose(measured[:, :37], obvious, rtol=1e-3, atol=1e-4)
 
 
 def test_groups_that_would_lead_a_kernel_astray_are_refused():

@@ -2,11 +2,13 @@
 
 from typing import Any, NamedTuple
 
+from streamforest.detectors.blend import Blend
 from streamforest.detectors.calibrated import CalibratedDetector
 from streamforest.detectors.calibration import Calibration
 from streamforest.detectors.depth import DepthModel
 from streamforest.detectors.distances import Distances
-from streamforest.detectors.joint import Blend, JointDetector
+from streamforest.detectors.joint import JointDetector
+from streamforest.detectors.neighbours import Neighbours
 from streamforest.detectors.scales import Scales
 from streamforest.errors import ModelError
 from streamforest.heads.bags import Bags
@@ -19,28 +21,31 @@ from streamforest.trees.sampling import Draws
 
 
 class _DetectorParts(NamedTuple):
-    """Both of our detectors are stored as these parts. The one that goes by depth alone has no blend."""
+    """Both of our detectors are stored as these parts. The one that goes by depth alone has no blend or neighbours."""
 
     scales: Scales
     distances: Distances
     depth: DepthModel
     blend: Blend | None
     calibration: Calibration
+    neighbours: Neighbours | None = None  # Format 1 has none either, and measured against those of `distances`.
 
 
 _check_detector_parts = Kind.of("joint", _DetectorParts).make
 
 
 def _make_detector(**members: Any) -> CalibratedDetector:
-    scales, distances, depth, blend, calibration = _check_detector_parts(**members)
-    detector = depth if blend is None else JointDetector(scales, distances, depth, blend)
+    scales, distances, depth, blend, calibration, neighbours = _check_detector_parts(**members)
+    if blend is None:
+        return CalibratedDetector(depth, calibration, scales, distances)
+    detector = JointDetector(scales, distances, depth, neighbours or Neighbours.euclidean(distances.neighbours), blend)
     return CalibratedDetector(detector, calibration, scales, distances)
 
 
 def _describe_detector(model: CalibratedDetector) -> dict[str, Any]:
     match model.detector:
-        case JointDetector(depth=depth, blend=blend):
-            return _DetectorParts(model.scales, model.distances, depth, blend, model.calibration)._asdict()
+        case JointDetector(depth=depth, blend=blend, neighbours=neighbours):
+            return _DetectorParts(model.scales, model.distances, depth, blend, model.calibration, neighbours)._asdict()
         case DepthModel() as depth:
             return _DetectorParts(model.scales, model.distances, depth, None, model.calibration)._asdict()
     raise ModelError(f"a {type(model.detector).__name__} cannot be saved in this format, which holds no code")
@@ -52,7 +57,20 @@ MODEL_KINDS = (
     Kind.of("depth", DepthModel, "forest", "path_lengths", "sample_size"),
     Kind.of("scales", Scales, "typical", "low", "high", "scale", "surprise_if_missing", "surprise_if_moved"),
     Kind.of("distances", Distances, "order", "neighbours", "mean", "precision", "residual_limits"),
-    Kind.of("blend", Blend, "nearest_weight", "mahalanobis_weight", "slope", "offset", "residual_offset"),
+    Kind.of("neighbours", Neighbours, "rows", "weights", "clips", "extremes"),
+    Kind.of(
+        "blend",
+        Blend,
+        "nearest_weight",
+        "mahalanobis_weight",
+        "slope",
+        "offset",
+        "residual_offset",
+        "residual_slope",
+        "least_residual",
+        "event_offset",
+        "least_ratio",
+    ),
     Kind.of("calibration", Calibration, "raw", "scores", "tail_start", "tail_scale"),
     Kind("joint", CalibratedDetector, _make_detector, _describe_detector),
     Kind.of("leaf_values", LeafValues, "start", "column", "value", "n_columns"),

@@ -3,6 +3,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from streamforest import AnomalyForest
+from tests.detectors.connections import connections, flood, scan
 from tests.streams import SHAPES, normal_rows, shaped_rows
 
 N_TRAINING = 16_000
@@ -105,3 +106,46 @@ def test_among_many_fields_a_total_is_still_held_against_its_parts():
     X = np.hstack([first, second, first + second + 0.07 * noise])
     probes = X[8_000:] - 2 * np.diag(np.sign(X[8_000:].diagonal()))
     assert np.mean(AnomalyForest(random_state=0).fit(X[:8_000]).predict(probes) == -1) > 0.95
+
+
+@pytest.mark.parametrize("attack", [flood, scan])
+def test_heavy_tails_and_rare_values_do_not_hide_a_row_that_is_far_out_in_many_ways(attack):
+    X = connections(60_000, 0)
+    normal = connections(30_000, 1)
+    attacks = connections(500, 2, attack)
+    for seed in range(3):
+        forest = AnomalyForest(random_state=seed).fit(X)
+        assert np.mean(forest.predict(normal) == -1) == pytest.approx(0.001, abs=0.0007)
+        assert np.mean(forest.predict(attacks) == -1) > 0.9
+    low, high = np.quantile(normal, [0.05, 0.95], axis=0)
+    typical_attack = np.median(attacks, axis=0)
+    odd_fields = np.flatnonzero((typical_attack < low) | (typical_attack > high))
+    assert share_caught(forest, attacks, *odd_fields) > 0.9
+
+
+@pytest.mark.parametrize("nuisance", ["heavy tails", "rare values"])
+def test_no_kind_of_surprise_uses_up_the_false_alarms(nuisance):
+    random = np.random.default_rng(0)
+    X = normal_rows(30_000, 60)
+    if nuisance == "heavy tails":
+        X[:, 20:] = random.pareto(0.7, (len(X), 40))
+    else:
+        X[:, 20:] = random.random((len(X), 40)) < 2e-4
+    forest = AnomalyForest(random_state=0).fit(X[:20_000])
+    probes = X[20_000:]
+    assert np.mean(forest.predict(probes) == -1) < 0.002
+    probes[:, :20] += 3
+    assert np.mean(forest.predict(probes) == -1) > 0.85
+
+
+@pytest.mark.parametrize("shape", ["normal", "correlated", "clusters"])
+def test_a_young_model_flags_one_far_field_among_many(shape):
+    false_shares = []
+    for seed in range(3):
+        X = shaped_rows(shape, 4_000, 300, seed)
+        forest = AnomalyForest(random_state=seed).fit(X[:1_000])
+        false_shares.append(np.mean(forest.predict(X[1_000:]) == -1))
+        probes = X[-300:].copy()
+        np.fill_diagonal(probes, X.mean(axis=0) + 12 * X.std(axis=0))
+        assert share_caught(forest, probes, np.arange(300)) >= 0.95
+    assert np.mean(false_shares) < 0.002

@@ -26,13 +26,20 @@ def find_telling_columns(
     predict: Callable[[Floats], Floats], importances: Floats, features: Floats, typical: Floats
 ) -> NDArray[np.intp]:
     """(n_rows, up to MOST_REASONS), the weightiest first and NO_FIELD after the last. Each row has one at least."""
-    candidates = np.argsort(-importances[: len(typical)], kind="stable")[:_MOST_CANDIDATES]
     probabilities = predict(features)
-    effects = np.empty((len(features), len(candidates)))
-    for place, column in enumerate(candidates.tolist()):
+
+    def measure_effects(column: int) -> Floats:
         changed = features.copy()
         changed[:, column] = typical[column]
-        effects[:, place] = probabilities - predict(changed)
+        return probabilities - predict(changed)
+
+    return choose_columns(measure_effects, importances[: len(typical)])
+
+
+def choose_columns(measure_effects: Callable[[int], Floats], importances: Floats) -> NDArray[np.intp]:
+    """As `find_telling_columns`, from what a column does to each row's probability."""
+    candidates = np.argsort(-importances, kind="stable")[:_MOST_CANDIDATES]
+    effects = np.column_stack([measure_effects(column) for column in candidates.tolist()])
     order = np.argsort(-effects, axis=1, kind="stable")[:, :MOST_REASONS]
     effects = np.take_along_axis(effects, order, axis=1)
     is_telling = (effects > 0) & (effects >= _LEAST_FURTHER_SHARE * effects[:, :1])

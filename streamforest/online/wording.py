@@ -48,10 +48,10 @@ def phrase_reason(reason: Mapping[str, Any], unit: str = "") -> str:
     if kind == "limit":
         return f"{field} {show_number(reason['value'], unit)}, {PROBLEMS[kind]} of {show_number(reason['limit'])}"
     if kind == "predicted":
-        # The commonest of a category's values says little of why this one counts.
-        usual = "" if isinstance(reason["typical"], str) else f", usually {show_number(reason['typical'])}"
-        likely = f"points to {reason['label']} (probability {reason['probability']:.0%})"
-        return f"{field} {show_number(reason['value'], unit)}{usual}, {likely}"
+        finding = phrase_reason({**reason, "kind": reason.get("basis")}, unit)
+        if isinstance(reason["typical"], str):  # A category's commonest value says little of why this one counts.
+            finding = f"{field} {show_number(reason['value'], unit)}"
+        return f"{finding}, points to {reason['label']} (probability {reason['probability']:.0%})"
     digits = count_telling_digits(reason["value"], reason["low"], reason["high"])
     value = show_number(reason["value"], unit, digits)
     expected = f"expected {show_number(reason['low'], '', digits)} to {show_number(reason['high'], '', digits)}"

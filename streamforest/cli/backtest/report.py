@@ -10,6 +10,7 @@ import numpy as np
 from streamforest.cli.pages.assets import make_environment, read_script, read_style
 from streamforest.cli.pages.plots import Plot, make_plot, plot_fields
 from streamforest.cli.phrases import QUALITY_NAMES
+from streamforest.online.labels.inputs import count_behaviour_columns
 from streamforest.online.step import Reason
 from streamforest.records.layout import Layout
 from streamforest.runtime.offline.points import Points
@@ -128,8 +129,12 @@ def _describe_head(review: Review) -> dict[str, Any] | None:
     if model.head.task == "rare":
         importances["(anomaly score)"] = shares[-1]
         shares = shares[:-1]
-    if len(shares) > len(names):
-        importances["(embedding)"] = shares[len(names) :].sum()
+    n_inputs = len(names)
+    if model.head.reads_behaviour:
+        n_inputs += count_behaviour_columns(review.job)
+        importances["(behaviour)"] = shares[len(names) : n_inputs].sum()
+    if len(shares) > n_inputs:
+        importances["(embedding)"] = shares[n_inputs:].sum()
     return {
         "measure": QUALITY_NAMES[model.head.task],
         "out_of_bag": model.head.quality,

@@ -30,9 +30,10 @@ class BehaviourExplainer:
         surprises = np.append(step.oddities[row]["surprise"], step.bursts[row]["surprise"])
         order = np.argsort(-surprises, kind="stable")
         n_notable = max(np.count_nonzero(surprises >= _NOTABLE), int(surprises.any()))
-        return [self._describe(step, row, column) for column in order[:n_notable].tolist()]
+        return [self.describe(step, row, column) for column in order[:n_notable].tolist()]
 
-    def _describe(self, step: Step, row: int, column: int) -> Reason:
+    def describe(self, step: Step, row: int, column: int) -> Reason:
+        """The column after the last stands for the burst."""
         if column == len(self._names):
             return self._describe_burst(step, row)
         oddity = step.oddities[row, column]

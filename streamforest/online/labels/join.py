@@ -110,6 +110,7 @@ class Join:
         return self.rows.compress(self.rows[:, _PARTITION] == partition, axis=0)
 
     def restore(self, rows: Floats, shift: float) -> None:
+        rows = self._labelled.widen(rows, _N_OWN_COLUMNS)
         rows[:, _PRIORITY] -= shift * math.log(2)
         rows[:, AGE] += shift
         # As many as a table has just before a review are kept, so that a restart changes nothing.

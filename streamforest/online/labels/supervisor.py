@@ -9,6 +9,7 @@ import numpy as np
 from streamforest.job import Job, Labels
 from streamforest.online.features.columns import ModelColumns
 from streamforest.online.labels.codes import YES, Codes
+from streamforest.online.labels.inputs import add_unknown_behaviour, count_behaviour_columns
 from streamforest.online.labels.join import Join
 from streamforest.online.labels.quality import LiveQuality
 from streamforest.online.labels.queue import LabelQueue, LateLabels
@@ -40,7 +41,10 @@ class Supervisor(Stage):
     def __init__(self, job: Job, settings: Labels, peek: Peek) -> None:
         super().__init__()
         has_classes = settings.task != "regression"
-        self.labelled = LabelledWindow(job.window.size // 2, ModelColumns.of(job).size, has_classes=has_classes)
+        self._n_behaviour_columns = count_behaviour_columns(job)
+        self.labelled = LabelledWindow(
+            job.window.size // 2, ModelColumns.of(job).size, self._n_behaviour_columns, has_classes=has_classes
+        )
         self.codes = Codes(settings.task)
         self.quality = LiveQuality(settings.task)
         self.join = Join(settings, self.labelled, self.quality) if settings.topic else None
@@ -67,12 +71,14 @@ class Supervisor(Stage):
         guesses = step.predictions.guesses if step.predictions else np.full(len(step), np.nan)
         if self.join:
             codes = np.full(len(step), np.nan)
-            sample = self._make_sample(step.features, step.identities, step.past_times, rows.partitions, codes, -np.inf)
+            sample = self._make_sample(
+                step.head_inputs, step.identities, step.past_times, rows.partitions, codes, -np.inf
+            )
             self.join.remember(sample, find_keys(step), step.past_times, step.raw_scores >= FLAGGED, guesses)
         elif rows.labels is not None:
             codes = self.codes.encode(rows.labels.tolist())
             known = np.flatnonzero(~np.isnan(codes))
-            sample = self._make_sample(step.features, step.identities, step.past_times, rows.partitions, codes, 0)
+            sample = self._make_sample(step.head_inputs, step.identities, step.past_times, rows.partitions, codes, 0)
             self.received += len(known)
             self.quality.add(codes[known], guesses[known])
             self.labelled.add(sample.take(known))
@@ -141,8 +147,8 @@ class Supervisor(Stage):
         self._planned_at = now
         self._n_since_plan = 0
 
-    def gather(self) -> Labelled:
-        return self.labelled.gather(self.codes.names)
+    def gather(self, window_cutoff: float) -> Labelled:
+        return self.labelled.gather(self.codes.names, window_cutoff)
 
     def find_queued_positives(self) -> Floats:
         """The keys whose latest label to come is yes."""
@@ -200,7 +206,7 @@ class Supervisor(Stage):
             return
         entities, own_times, values = zip(*labels.records, strict=True)
         times = np.minimum(own_times, now) if now else np.nan_to_num(own_times, posinf=0)
-        features = self._peek(list(entities), times, np.array(values))
+        features = add_unknown_behaviour(self._peek(list(entities), times, np.array(values)), self._n_behaviour_columns)
         partitions = np.zeros(labels.size, np.int32)
         sample = self._make_sample(
             features, labels.keys.view(np.int64), times, partitions, labels.codes, labels.given_at

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamforest.online.labels.codes import NO
+from streamforest.online.labels.inputs import add_unknown_behaviour
 from streamforest.online.labels.latest import LatestLabels
 from streamforest.online.learning.window import Sample
 from streamforest.online.stage import Part
@@ -30,21 +31,24 @@ class Labelled(NamedTuple):
     X: Floats
     y: Floats
     weights: Floats  # Under which classes have their shares of the stream.
-    recent_counts: Floats  # How many recent records each row stands for.
+    window_counts: Floats  # How many rows of the detector's window each stands for.
     class_names: Mapping[float, Label]
     latest: Floats  # The rows that were labelled last, with all their columns.
 
-    def with_negatives(self, X: Floats, population: float) -> "Labelled":
-        """With rows that stand for `population` records which are not rare events."""
-        counts = np.append(self.recent_counts, np.full(len(X), population / len(X)))
+    def with_negatives(self, X: Floats) -> "Labelled":
+        """With the rows of the detector's window, taken not to be rare events."""
+        counts = np.append(self.window_counts, np.ones(len(X)))
         y = np.append(self.y, np.full(len(X), NO))
-        return self._replace(X=np.vstack([self.X, X]), y=y, weights=counts, recent_counts=counts)
+        return self._replace(X=np.vstack([self.X, X]), y=y, weights=counts, window_counts=counts)
 
 
 class LabelledWindow:
     """New rows wait apart, and which may enter changes only in `settle`. So when they are added makes no difference."""
 
-    def __init__(self, capacity: int, n_columns: int, *, has_classes: bool) -> None:
+    def __init__(self, capacity: int, n_features: int, n_behaviour_columns: int, *, has_classes: bool) -> None:
+        n_columns = n_features + n_behaviour_columns
+        self._n_features = n_features
+        self._n_behaviour_columns = n_behaviour_columns
         self.capacity = capacity
         self.empty = Sample.empty(n_columns + N_OWN_COLUMNS, 0)
         self.latest = LatestLabels(n_columns + N_OWN_COLUMNS)
@@ -86,8 +90,8 @@ class LabelledWindow:
             self._n_new = 0
         return self._settled
 
-    def gather(self, class_names: Mapping[float, Label]) -> Labelled:
-        """For a new head, from which changes are then counted."""
+    def gather(self, class_names: Mapping[float, Label], window_cutoff: float) -> Labelled:
+        """For a new head, from which changes are then counted. `window_cutoff` is that of the detector's window."""
         rows = self.settle()
         self._fresh = Counter()
         classes, places = np.unique(self._find_classes(rows), return_inverse=True)
@@ -95,10 +99,10 @@ class LabelledWindow:
         log_weights = rows.values[:, AGE] * math.log(2)
         log_chances = np.minimum(class_cutoffs[places] + log_weights, 0)  # That a row like this one was kept.
         weights = np.exp(np.minimum(self._cutoff + log_weights, 0) - log_chances)
-        log_counts = log_weights - log_weights.max(initial=-np.inf) - log_chances
-        recent_counts = np.exp(np.minimum(log_counts, _MOST_LOG_COUNT))
+        log_counts = np.minimum(window_cutoff + log_weights, 0) - log_chances
+        window_counts = np.exp(np.minimum(log_counts, _MOST_LOG_COUNT))
         X = np.ascontiguousarray(rows.values[:, :AGE])
-        return Labelled(X, rows.values[:, LABEL], weights, recent_counts, dict(class_names), self.latest.take_all())
+        return Labelled(X, rows.values[:, LABEL], weights, window_counts, dict(class_names), self.latest.take_all())
 
     def snapshot(self, partition: int) -> Part:
         new = Sample.join([self.empty, *self._new])
@@ -123,8 +127,14 @@ class LabelledWindow:
         if "latest" in part:  # Format 1 has none.
             self.latest.restore(part["latest"])
 
+    def widen(self, stored: Floats, n_leading: int = 0) -> Floats:
+        """Rows of format 1 lack the columns of behaviour. `n_leading` columns come before the features."""
+        if stored.shape[1:] != (n_leading + self._n_features + N_OWN_COLUMNS,):
+            return stored
+        return np.hstack([add_unknown_behaviour(stored[:, :AGE], self._n_behaviour_columns), stored[:, AGE:]])
+
     def _read_news(self, stored: Part, shift: float, known: set[tuple[float, float]]) -> Sample:
-        rows = self.empty.read_like(stored).later_by(shift)
+        rows = self.empty.read_like(stored | {"values": self.widen(stored["values"])}).later_by(shift)
         rows = rows.take(np.flatnonzero([identity not in known for identity in _identify(rows)]))
         rows.values[:, AGE] += shift
         return rows

@@ -110,7 +110,9 @@ class Learner(Stage):
         self._rebuilt_at = now
         self._rows_since_rebuild = 0
         self.memory.start_rebuild()
-        labelled = self._supervisor.gather() if self._supervisor and not self._can_keep_head() else None
+        labelled = None
+        if self._supervisor and not self._can_keep_head():
+            labelled = self._supervisor.gather(self.memory.window.find_cutoff())
         build = partial(
             build_model, self._job, self.model, self.memory.gather(now), Sample.join(self._recent), labelled
         )
@@ -123,7 +125,8 @@ class Learner(Stage):
             return
         is_due = self._supervisor.changed_share() >= self._find_due_share(now)
         if is_due and not self._supervisor.has_current_head(self.model):
-            build = partial(self.model.with_head, settings, self._supervisor.gather(), self.memory.gather(now))
+            labelled = self._supervisor.gather(self.memory.window.find_cutoff())
+            build = partial(self.model.with_head, settings, labelled, self.memory.gather(now))
             self._rebuild = self._rebuilder.start(build)
 
     def revise_head(self, now: float) -> None:

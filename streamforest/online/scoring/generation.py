@@ -14,6 +14,7 @@ from streamforest.errors import ModelError
 from streamforest.job import Job, Labels
 from streamforest.online.features.columns import ModelColumns
 from streamforest.online.labels.codes import NO
+from streamforest.online.labels.inputs import add_unknown_behaviour, count_behaviour_columns, is_behaviour_known
 from streamforest.online.labels.window import AGE, LABEL, Labelled
 from streamforest.online.rows import Bools
 from streamforest.online.scoring.head import Head
@@ -25,7 +26,7 @@ from streamforest.trees.tables import Floats
 _EMBEDDING_TREES = 32
 _EMBEDDING_DEPTH = 5
 _EMBEDDING_SAMPLE = 1_024
-_ENOUGH_NEGATIVES = 1 / 4  # As a share of recent records. With fewer known, the window stands in for them.
+_ENOUGH_NEGATIVES = 1 / 4  # As a share of the window. With fewer known, the window stands in for them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,15 +88,20 @@ class Generation:
         if not len(labelled.y):
             return self
         name = _make_id(self.id.encode() + labelled.y.tobytes())
+        n_behaviour_columns = labelled.X.shape[1] - self.detector.n_columns
         if _lacks_negatives(settings, labelled, training):
-            labelled = labelled.with_negatives(training.window, training.population)
-        n_columns = labelled.X.shape[1]
+            negatives = add_unknown_behaviour(training.window, n_behaviour_columns)
+            labelled = labelled.with_negatives(negatives)
+        classes = np.zeros(len(labelled.y)) if settings.task == "regression" else labelled.y
+        reads_behaviour = n_behaviour_columns > 0 and is_behaviour_known(labelled.X, classes)
+        inputs = labelled.X if reads_behaviour else labelled.X[:, : self.detector.n_columns]
+        n_columns = inputs.shape[1]
         n_embedded = self.embedding.forest.n_trees if self.embedding and settings.embedding else 0
-        table = replace(self, head=None).make_head_table(settings, labelled.X)
+        table = replace(self, head=None).make_head_table(settings, inputs)
         head = Head.fit(settings, labelled._replace(X=table), range(n_columns, n_columns + n_embedded), int(name, 16))
         if head is None:
             return self
-        model = replace(self, id=name, head=head)
+        model = replace(self, id=name, head=replace(head, reads_behaviour=reads_behaviour))
         # The window reaches far back, so new trees too may be behind the latest labels.
         return model.with_updated_leaves(settings, labelled.latest) if head.follows_drift else model
 
@@ -115,7 +121,7 @@ class Generation:
         if not len(latest):
             return self
         labels = latest[:, LABEL]
-        head = self.head.update(self.make_head_table(settings, np.ascontiguousarray(latest[:, :AGE])), labels)
+        head = self.head.update(self.make_head_table(settings, latest[:, :AGE]), labels)
         return replace(self, id=_make_id(self.id.encode() + labels.tobytes()), head=head) if head else self
 
     def with_standing(self, *, is_failing: bool) -> "Generation":
@@ -141,7 +147,8 @@ class Generation:
             self.score(row)
             leaves = self.embedding.apply(row) if self.embedding else None
             if self.head and job.labels:
-                self.head.predict(self.make_head_table(job.labels, row, leaves))
+                inputs = add_unknown_behaviour(row, count_behaviour_columns(job))
+                self.head.predict(self.make_head_table(job.labels, inputs, leaves))
         except (ValueError, TypeError, LookupError, AttributeError):
             raise ModelError("the model's parts do not fit each other, or the job") from None
         if not (self.n_rows > 0 and 0 <= self.population < np.inf):
@@ -157,10 +164,12 @@ class Generation:
         return self.detector.score(encode_rarity(self.categories, features), is_unknown)
 
     def make_head_table(
-        self, settings: Labels, features: Floats, leaves: Leaves | None = None, scores: Floats | None = None
+        self, settings: Labels, inputs: Floats, leaves: Leaves | None = None, scores: Floats | None = None
     ) -> Floats:
         """Leaves are numbered left to right, so a split on a leaf id cuts off whole subtrees: no one-hot is needed."""
-        columns: list[Floats | Leaves] = [encode_ranks(self.head_categories, features)]
+        features = np.ascontiguousarray(inputs[:, : self.detector.n_columns])
+        is_read_whole = self.head is None or self.head.reads_behaviour
+        columns: list[Floats | Leaves] = [encode_ranks(self.head_categories, inputs if is_read_whole else features)]
         if self.embedding and settings.embedding:
             columns.append(self.embedding.apply(features) if leaves is None else leaves)
         if settings.task == "rare":
@@ -182,4 +191,4 @@ def _needs_new_embedding(job: Job, embedding: Embedding | None) -> bool:
 def _lacks_negatives(settings: Labels, labelled: Labelled, training: Training) -> bool:
     if settings.task != "rare" or settings.negative_after:
         return False
-    return bool(labelled.recent_counts[labelled.y == NO].sum() <= _ENOUGH_NEGATIVES * training.population)
+    return bool(labelled.window_counts[labelled.y == NO].sum() <= _ENOUGH_NEGATIVES * len(training.window))

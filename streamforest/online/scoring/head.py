@@ -63,6 +63,7 @@ class Head:
     # The probabilities of yes above which it has earned to flag and to page.
     flag_threshold: float = math.inf
     page_threshold: float = math.inf
+    reads_behaviour: bool = False  # Whether its table has those of its inputs too.
     is_failing: bool = False  # Whether most of its latest yeses have proved wrong, which suspends both.
     categories: tuple[Category, ...] | None = None  # Those that it was fitted with, if they are not its generation's.
 

@@ -13,6 +13,7 @@ from streamforest.job import Job
 from streamforest.online.features.baselines import find_baselined
 from streamforest.online.features.columns import ModelColumns
 from streamforest.online.features.harmless import find_harmless_moves
+from streamforest.online.labels.inputs import count_behaviour_columns, make_inputs
 from streamforest.online.rows import Bools, Indices
 from streamforest.online.scoring.generation import Generation
 from streamforest.online.stage import Stage
@@ -48,6 +49,7 @@ class Scorer(Stage):
         self._layout = Layout.of(job)
         self._columns = ModelColumns.of(job)
         self._names = [self._layout.names[field] for field in self._columns.fields]  # What reasons call the columns.
+        self._n_behaviour_columns = count_behaviour_columns(job) if job.labels else 0
         self._baselined = find_baselined(job)
         least, most = find_harmless_moves(job)
         self._least = least[self._columns.fields]
@@ -57,6 +59,7 @@ class Scorer(Stage):
     def process(self, step: Step) -> None:
         started = perf_counter()
         step.is_out_of_range = np.zeros(len(step), np.bool_)
+        step.head_inputs = make_inputs(step, self._n_behaviour_columns)
         step.leaves = None
         step.predictions = None
         if step.model:
@@ -104,7 +107,7 @@ class Scorer(Stage):
         if model.embedding and (model.head or self._job.output.embedding):
             step.leaves = model.embedding.apply(step.features)
         if model.head and self._job.labels:
-            table = model.make_head_table(self._job.labels, step.features, step.leaves, step.raw_scores)
+            table = model.make_head_table(self._job.labels, step.head_inputs, step.leaves, step.raw_scores)
             step.predictions = model.head.predict(table)
 
     def explain(self, step: Step, places: Indices) -> list[list[Reason]]:

@@ -51,6 +51,7 @@ JOB_KINDS = (
         "quality",
         "flag_threshold",
         "page_threshold",
+        "reads_behaviour",
         "is_failing",
         "categories",
     ),

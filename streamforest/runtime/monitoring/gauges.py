@@ -14,7 +14,8 @@ from streamforest.online.wording import PROBLEMS
 
 _LABELS = ["name", "incident", "kind", "entity", "partition", "field", "unit", "category", "usual_category", "problem"]
 _LABELS += ["finding", "group"]
-_TOLD_KINDS = "burst", "new", "rare"  # Of reasons that are about one event, so that no later value bears on them.
+# Of reasons that are about one event, so that no later value bears on them.
+_TOLD_KINDS = "burst", "new", "rare", "predicted"
 # Prometheus, its operator and the alert rules set these, so a tag of such a name gets a prefix.
 _OTHERS_LABELS = {"alertname", "severity", "job", "instance", "pod", "container", "endpoint", "namespace", "service"}
 _GAUGES = {

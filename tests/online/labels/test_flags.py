@@ -1,11 +1,13 @@
 """A head's flags and incidents, and their reasons."""
 
+import re
 from functools import cache
 
 import numpy as np
 import pytest
 
-from streamforest import Processor, load, save
+from streamforest import Job, Processor, load, save
+from tests.events import purchases
 from tests.streams import as_records, make_job, normal_rows
 
 START = 1_700_000_000
@@ -145,3 +147,21 @@ def test_each_entity_has_its_incident_which_a_mute_closes_and_a_category_can_be_
     processor.mute("c1", 5_000)
     processor.process(records[3_000:])
     assert [event["cause"] for event in processor.take_events() if event["entity"] == "c1"] == ["muted"]
+
+
+def test_a_head_sees_the_bursts_of_events_and_names_them():
+    events = purchases(0, n_cards=400, days=20, n_victims=25, first_attack_day=3)
+    is_testing = np.array(events.attacks) == "card testing"
+    records = [record | {"fraud": bool(label)} for record, label in zip(events.records, is_testing, strict=True)]
+    results = Processor(Job.from_dict(events.job | {"labels": {"field": "fraud", "task": "rare"}})).process(records)
+    late = np.flatnonzero(is_testing)[-70:]
+    assert np.mean([results[row]["prediction"] for row in late]) > 0.4  # A burst takes a few records to show.
+    texts = [reason["text"] for row in late for reason in results[row].get("reasons", ()) if "basis" in reason]
+    assert any(re.fullmatch(r"\d payments in .*, usually .*, points to fraud .*", text) for text in texts)
+
+
+def test_a_head_does_not_take_the_windows_lack_of_behaviour_for_innocence():
+    events = purchases(0, n_cards=400, days=20, n_victims=25, first_attack_day=3)
+    records = [record | {"fraud": attack and True} for record, attack in zip(*events[:2], strict=True)]
+    results = Processor(Job.from_dict(events.job | {"labels": {"field": "fraud", "task": "rare"}})).process(records)
+    assert np.mean([result["prediction"] for result in results[-2_000:]]) < 0.05

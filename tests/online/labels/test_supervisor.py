@@ -57,6 +57,16 @@ def test_rare_cases_are_kept_and_their_probability_is_that_of_the_stream(labels)
     assert 0.4 < probabilities.mean() / y.mean() < 2
 
 
+@pytest.mark.parametrize("no", [False, None])
+def test_a_slow_streams_rare_cases_have_its_probability(no):
+    """A half-life holds far fewer records than the window does."""
+    X = normal_rows(6_000)
+    y = X[:, 0] > 2
+    records = as_records(X, y=[label or no for label in y.tolist()], t=(1_800 * np.arange(6_000)).tolist())
+    results = Stream(make_job(time="t", labels={"field": "y", "task": "rare"})).results(records)
+    assert 0.4 < column(results, "probability")[3_000:].mean() / y.mean() < 2
+
+
 def test_a_head_changes_no_score_and_reads_categories():
     kinds = np.random.default_rng(0).choice(list("abcdef"), 4_000)
     records = as_records(normal_rows(4_000, 1), kind=kinds.tolist(), y=(kinds == "c").tolist())

@@ -15,7 +15,7 @@ from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from streamforest import Job
 from streamforest.records.decode import Decoder
-from streamforest.runtime.kafka.schema_registry import Registry
+from streamforest.remote.schema_registry import Registry
 from streamforest.runtime.kafka.wire.reader import Fetch, join_pieces
 
 

@@ -6,7 +6,6 @@ from contextlib import closing
 import click
 import msgspec
 
-from streamforest.cli.phrases import phrase_cause, phrase_incident, phrase_members, phrase_time, phrase_verdict
 from streamforest.errors import InputError
 from streamforest.job import Job
 from streamforest.online.verdicts.verdict import Verdict
@@ -14,6 +13,7 @@ from streamforest.online.wording import printable
 from streamforest.runtime.oncall.desk import Desk, find_standings
 from streamforest.runtime.oncall.incidents import Story
 from streamforest.runtime.oncall.kafka_desk import KafkaDesk
+from streamforest.runtime.phrases import phrase_cause, phrase_incident, phrase_members, phrase_time, phrase_verdict
 
 
 def list_incidents(job: Job, n_closed: int, *, shows_members: bool) -> None:

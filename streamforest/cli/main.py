@@ -161,7 +161,7 @@ def backtest(job: Path, **options: Any) -> None:
         raise click.UsageError("--since and --until are for the topic, so leave out FILE")
     inputs = [job, options["file"], options["labels"], options["verdicts"]]
     _refuse_overwriting(inputs, options["output"], options["incidents"], options["report"])
-    from streamforest.cli.backtest.command import Options, show_backtest
+    from streamforest.cli.backtest import Options, show_backtest
 
     show_backtest(settings, Options(**options))
 

@@ -16,5 +16,5 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(pytestconfig, tmp_path)
     assert demo.stdout.startswith("Generated data")
     assert demo.stdout.count(": paged") == len(INJECTED)
     assert "10 entities with team=search: latency_ms too high" in demo.stdout
-    assert list(tmp_path.glob("streamforest/cli/pages/static/plots.js"))
+    assert list(tmp_path.glob("streamforest/runtime/pages/static/plots.js"))
     assert "False pages: 0." in demo.stdout

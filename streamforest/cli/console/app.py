@@ -13,12 +13,12 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
 from streamforest.cli.console.guard import guard
-from streamforest.cli.pages.assets import make_environment, read_script, read_style
 from streamforest.errors import InputError, StreamforestError
 from streamforest.job import Duration
 from streamforest.online.verdicts.verdict import Verdict
 from streamforest.runtime.oncall.desk import LONGEST_NOTE, Desk, find_standings
 from streamforest.runtime.oncall.incidents import Story
+from streamforest.runtime.pages.assets import make_environment, read_script, read_style
 
 _LISTED = 50  # At a time.
 _OTHERS_LISTED = 5

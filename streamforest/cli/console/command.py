@@ -14,8 +14,8 @@ import waitress
 from streamforest.cli.console.app import make_app
 from streamforest.errors import JobError
 from streamforest.job import Job
+from streamforest.remote.secret_values import reveal
 from streamforest.runtime.oncall.desk import Desk
-from streamforest.runtime.secret_values import reveal
 
 _TOKEN_VARIABLE = "STREAMFOREST_CONSOLE_TOKEN"
 _SHORTEST_TOKEN = 16  # Nothing limits the pace of guesses, so it must be out of their reach.

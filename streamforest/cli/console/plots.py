@@ -3,8 +3,6 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from streamforest.cli.pages.plots import Plot, plot_fields
-from streamforest.cli.phrases import phrase_subject
 from streamforest.errors import InputError
 from streamforest.job import Job
 from streamforest.online.verdicts.verdict import Verdict
@@ -12,6 +10,8 @@ from streamforest.runtime.offline.points import PointReader
 from streamforest.runtime.oncall.desk import Desk
 from streamforest.runtime.oncall.evidence import Evidence, gather_evidence
 from streamforest.runtime.oncall.incidents import Story
+from streamforest.runtime.pages.plots import Plot, plot_fields
+from streamforest.runtime.phrases import phrase_subject
 
 _MOST_MEMBERS = 4
 _MOST_FIELDS = 9

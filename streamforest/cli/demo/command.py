@@ -4,9 +4,9 @@ from rich.console import Console
 
 from streamforest.cli.demo.desk import MemoryDesk
 from streamforest.cli.demo.fleet import HOSTS, INJECTED, JOB, MINUTES, START, Injected, generate_fleet, host_name
-from streamforest.cli.phrases import phrase_incident, phrase_members
 from streamforest.job import Job
 from streamforest.runtime.oncall.incidents import Stories, Story
+from streamforest.runtime.phrases import phrase_incident, phrase_members
 
 
 def show_demo(console_port: int | None) -> None:

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 
 from streamforest.cli.explain.causes import find_mute, list_causes, list_dismissals, phrase_given
 from streamforest.cli.explain.tables import tabulate_fields, tabulate_rows
-from streamforest.cli.phrases import phrase_cause, phrase_problem, phrase_subject, phrase_time
 from streamforest.online.entities.silence import LEAVES
 from streamforest.online.wording import phrase_seconds
 from streamforest.runtime.oncall.incidents import Story
 from streamforest.runtime.oncall.witness import SECONDS_AFTER, Sighting, Witness
+from streamforest.runtime.phrases import phrase_cause, phrase_problem, phrase_subject, phrase_time
 
 _NEAR_INTERVALS = 2  # A row that is further from the moment says nothing of it,
 _LEAST_NEAR_SECONDS = 60.0  # unless it is this close.

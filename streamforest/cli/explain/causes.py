@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from streamforest.cli.phrases import phrase, phrase_alerts, phrase_time, phrase_verdict
 from streamforest.online.features.harmless import find_harmless_moves
 from streamforest.online.incidents.rule import LEAST_MODEL_ROWS
 from streamforest.online.series.times import DAY
@@ -13,6 +12,7 @@ from streamforest.online.verdicts.verdict import WORSE, Verdict
 from streamforest.online.wording import printable, show_number
 from streamforest.runtime.oncall.desk import find_standings
 from streamforest.runtime.oncall.witness import Sighting, Witness
+from streamforest.runtime.phrases import phrase, phrase_alerts, phrase_time, phrase_verdict
 
 _LEAST_TOLD_URGENCY = 0.005  # Which is shown as 1%.
 

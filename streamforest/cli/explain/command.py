@@ -6,7 +6,6 @@ from itertools import takewhile
 import click
 
 from streamforest.cli.explain.account import give_account
-from streamforest.cli.phrases import phrase_incident, phrase_time
 from streamforest.cli.replays import Source, doing_without, open_past
 from streamforest.errors import InputError, JobError
 from streamforest.job import Job
@@ -16,6 +15,7 @@ from streamforest.online.wording import printable
 from streamforest.runtime.offline.replay import replay_batches
 from streamforest.runtime.oncall.incidents import Subject, suggest_names
 from streamforest.runtime.oncall.witness import Witness
+from streamforest.runtime.phrases import phrase_incident, phrase_time
 
 _SECONDS_BEFORE = 14 * DAY  # Of the topic, so that a weekly routine is seen.
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from streamforest.cli.phrases import phrase_time
 from streamforest.online.wording import count_telling_digits, show_number
 from streamforest.records.layout import Layout
 from streamforest.runtime.oncall.witness import Sighting, Witness
+from streamforest.runtime.phrases import phrase_time
 
 _FIELDS_SHOWN = 20
 

@@ -18,7 +18,7 @@ from kafka.errors import KafkaConnectionError
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from streamforest.errors import JobError, PassingError
-from streamforest.runtime.web import NoAnswerError, ask
+from streamforest.remote.web import NoAnswerError, ask
 
 # Named as in librdkafka.
 _URL = "sasl_oauthbearer_token_endpoint_url"

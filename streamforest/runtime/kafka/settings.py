@@ -10,9 +10,9 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.net.sasl import SASL_MECHANISMS
 
 from streamforest.errors import JobError
+from streamforest.remote.secret_values import reveal
 from streamforest.runtime.kafka.login import OAUTH_SETTINGS, prepare_login
 from streamforest.runtime.kafka.wire.compression import CODECS
-from streamforest.runtime.secret_values import reveal
 
 _KNOWN: dict[str, Any] = KafkaAdminClient.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
 _KNOWN.update(dict.fromkeys(OAUTH_SETTINGS))

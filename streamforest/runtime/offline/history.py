@@ -11,11 +11,11 @@ from streamforest.errors import InputError
 from streamforest.job import Job
 from streamforest.online.regrouping.keying import is_scattered, read_sample
 from streamforest.records.batch import Batch
+from streamforest.remote.schema_registry import Registry
+from streamforest.remote.web import NoAnswerError
 from streamforest.runtime.kafka.connection import open_reader
-from streamforest.runtime.kafka.schema_registry import Registry
 from streamforest.runtime.kafka.tail import Tail
 from streamforest.runtime.kafka.wire.reader import join_pieces
-from streamforest.runtime.web import NoAnswerError
 
 if TYPE_CHECKING:
     from streamforest.online.processor import Processor

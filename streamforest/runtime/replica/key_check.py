@@ -13,8 +13,8 @@ from streamforest.errors import InputError, PassingError
 from streamforest.online.processor import Processor
 from streamforest.online.regrouping.keying import is_keyed_by_entity, is_scattered, read_sample
 from streamforest.records.batch import NULL, Batch
+from streamforest.remote.schema_registry import Registry
 from streamforest.runtime.kafka.connection import Cluster
-from streamforest.runtime.kafka.schema_registry import Registry
 from streamforest.runtime.offline.history import SAMPLE_RECORDS, read_latest, take_sample
 
 _LOOK_SECONDS = 60  # Between samples of a topic whose keys are not the entities' names.

@@ -27,9 +27,9 @@ from streamforest.online.regrouping.routing import note_origins, route
 from streamforest.online.rows import Rows
 from streamforest.records.batch import Batch, DeadLetter
 from streamforest.records.decode import Decoder
+from streamforest.remote.schema_registry import Registry
 from streamforest.runtime.kafka.connection import Cluster
 from streamforest.runtime.kafka.monitor import Monitor, TopicChanged
-from streamforest.runtime.kafka.schema_registry import Registry
 from streamforest.runtime.kafka.sink import KafkaReceipt
 from streamforest.runtime.kafka.source import Commit
 from streamforest.runtime.kafka.topics import MissingTopicError, Topic

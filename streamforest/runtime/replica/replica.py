@@ -15,10 +15,10 @@ from streamforest.online.processor import Processor
 from streamforest.online.results import Outcome
 from streamforest.records.batch import Batch
 from streamforest.records.converters import require_readable
+from streamforest.remote.schema_registry import Registry
 from streamforest.runtime.kafka.chunks import ChunkStore
 from streamforest.runtime.kafka.connection import Cluster
 from streamforest.runtime.kafka.monitor import Lag, Monitor
-from streamforest.runtime.kafka.schema_registry import Registry
 from streamforest.runtime.kafka.source import IDLE_SECONDS
 from streamforest.runtime.kafka.verdicts import decode_verdicts
 from streamforest.runtime.kafka.wire.reader import join_pieces

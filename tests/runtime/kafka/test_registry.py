@@ -19,8 +19,8 @@ from hypothesis import strategies as st
 
 from streamforest import Job, Processor
 from streamforest.records.decode import Decoder
-from streamforest.runtime.kafka import schema_registry as registry_module
-from streamforest.runtime.kafka.schema_registry import Registry
+from streamforest.remote import schema_registry as registry_module
+from streamforest.remote.schema_registry import Registry
 from tests.registry import batch_of, framed, serve_http, serve_registry
 
 GUID = UUID("00000000-1111-2222-3333-444444444400")

@@ -7,9 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from streamforest.cli.pages.assets import make_environment, read_script, read_style
-from streamforest.cli.pages.plots import Plot, make_plot, plot_fields
-from streamforest.cli.phrases import QUALITY_NAMES
 from streamforest.online.labels.inputs import count_behaviour_columns
 from streamforest.online.step import Reason
 from streamforest.records.layout import Layout
@@ -17,6 +14,9 @@ from streamforest.runtime.offline.points import Points
 from streamforest.runtime.offline.review import Review
 from streamforest.runtime.offline.traces import Traces
 from streamforest.runtime.oncall.incidents import Stories, Story, Subject
+from streamforest.runtime.pages.assets import make_environment, read_script, read_style
+from streamforest.runtime.pages.plots import Plot, make_plot, plot_fields
+from streamforest.runtime.phrases import QUALITY_NAMES
 
 _MOST_INCIDENTS = 1_000
 _MOST_MEMBERS = 50  # Of each fleet's incident.

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import jinja2
 
-from streamforest.cli import phrases
 from streamforest.job import Job
 from streamforest.online.wording import phrase_seconds, printable, show_number
+from streamforest.runtime import phrases
 
 
 @cache
@@ -24,7 +24,7 @@ def read_style() -> str:
 
 def make_environment(job: Job, *, is_timed: bool = True) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("streamforest.cli.pages"),
+        loader=jinja2.PackageLoader("streamforest.runtime.pages"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -52,4 +52,4 @@ def _read_uplot(name: str) -> str:
 
 
 def _read_own(name: str) -> str:
-    return files("streamforest.cli.pages").joinpath("static", name).read_text("utf-8")
+    return files("streamforest.runtime.pages").joinpath("static", name).read_text("utf-8")

@@ -2,11 +2,18 @@
 
 from collections.abc import Iterator
 
-from streamforest.cli.phrases import QUALITY_NAMES, phrase, phrase_alerts, phrase_incident, phrase_members, phrase_time
 from streamforest.online.incidents.rule import LEAST_MODEL_ROWS
 from streamforest.online.learning.learner import FIRST_MODEL_ROWS
 from streamforest.runtime.offline.review import Review
 from streamforest.runtime.oncall.incidents import Stories
+from streamforest.runtime.phrases import (
+    QUALITY_NAMES,
+    phrase,
+    phrase_alerts,
+    phrase_incident,
+    phrase_members,
+    phrase_time,
+)
 
 _INCIDENTS_SHOWN = 50
 _LEFT_OUT = {

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import click
 import msgspec
 
-from streamforest.cli.backtest.summary import advise, summarise
 from streamforest.cli.replays import Source, open_past
 from streamforest.cli.sources import Reporter
 from streamforest.errors import InputError, JobError
@@ -16,6 +15,7 @@ from streamforest.online.learning.learner import FIRST_MODEL_ROWS
 from streamforest.online.processor import Processor
 from streamforest.online.results import Outcome
 from streamforest.records.batch import Batch
+from streamforest.runtime.backtest.summary import advise, summarise
 from streamforest.runtime.offline.replay import replay_batches
 from streamforest.runtime.offline.review import Review
 from streamforest.runtime.offline.traces import Traces
@@ -65,7 +65,7 @@ def show_backtest(job: Job, options: Options) -> None:
         if page and traces:
             if not (review.by_status["scored"] or stories.by_id):
                 raise InputError(f"a report needs more than the {FIRST_MODEL_ROWS} records of the warm-up")
-            from streamforest.cli.backtest.report import render_report
+            from streamforest.runtime.backtest.report import render_report
 
             page.write(render_report(review, stories, traces, is_timed=is_timed).encode())
     for line in summarise(review, stories, is_timed):

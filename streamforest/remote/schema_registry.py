@@ -22,8 +22,8 @@ from streamforest.records.batch import Batch
 from streamforest.records.connect import parse_json_schema
 from streamforest.records.converters import require_protobuf
 from streamforest.records.framing import SchemaId, Unusable, find_schema_ids
-from streamforest.runtime.secret_values import reveal
-from streamforest.runtime.web import Answer, NoAnswerError, OversizeAnswerError, ask
+from streamforest.remote.secret_values import reveal
+from streamforest.remote.web import Answer, NoAnswerError, OversizeAnswerError, ask
 
 _MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 _NOT_FOUND_CODES = (40401, 40402, 40403)  # No such subject, version or schema.

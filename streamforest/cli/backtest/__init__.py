@@ -1,1 +1,0 @@
-"""`streamforest backtest`, and its report."""

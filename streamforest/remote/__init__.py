@@ -1,0 +1,1 @@
+"""Asking web services, such as a schema registry, and the secrets that they need."""

@@ -1,0 +1,1 @@
+"""A backtest: what it gathers, its summary and its report."""

@@ -16,6 +16,7 @@ from streamforest.estimator import TreeEstimator
 from streamforest.heads.estimators import bagging, decision_trees, forests
 from streamforest.heads.estimators.rare_events import RareEventClassifier
 from streamforest.heads.sklearn_ensemble import SklearnEnsemble
+from streamforest.job import Job
 from streamforest.online.processor import Processor
 from streamforest.online.stored.models import JOB_KINDS, StoredModel, restore_processor, store_processor
 from streamforest.packing import Kind, pack, unpack
@@ -66,12 +67,14 @@ def save(estimator: TreeEstimator | Processor, path: str | os.PathLike[str]) -> 
     write_atomically(Path(path), pack(estimator, _KINDS))
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], job: Job | None = None) -> Any:
     """Read what `save` wrote, in this release or an earlier one. Nothing in the file is run.
 
     Parameters
     ----------
     path : str or path
+    job : Job, optional
+        For a processor, in place of the job that was saved with it. One with plugins needs it: a file names no code.
 
     Returns
     -------
@@ -84,7 +87,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     estimator = read_file(path)
     if isinstance(estimator, StoredModel):
-        return restore_processor(estimator)
+        return restore_processor(estimator, job)
     if type(estimator) not in _ESTIMATORS or not estimator.__sklearn_is_fitted__():
         raise ModelError(f"cannot load {path}: it holds no fitted estimator")
     return estimator

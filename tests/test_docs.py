@@ -41,8 +41,10 @@ def test_links_lead_to_files(page):
 
 
 def test_every_job_key_is_described():
-    page = "".join((ROOT / "docs" / name).read_text() for name in ("job.md", "labels.md"))
-    keys = [key.removeprefix("fields[...].") for key, _ in list_keys(Job)]
+    page = "".join((ROOT / "docs" / name).read_text() for name in ("job.md", "labels.md", "plugins.md"))
+    keys = [
+        re.sub(r"^(fields\[...\]\.)?((function|detector|labels\.estimator)\.)?", "", key) for key, _ in list_keys(Job)
+    ]
     assert [key for key in keys if not re.search(rf"[`{{]{re.escape(key)}\b", page)] == []
 
 

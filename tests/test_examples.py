@@ -4,8 +4,11 @@ import sys
 from itertools import compress
 from pathlib import Path
 
+import pytest
 from sklearn.metrics import average_precision_score
 
+from streamforest import Job, Processor
+from streamforest.plugins import check_plugins
 from tests.kafka_support import create_topic, end_offsets, eventually, produce, read_all
 from tests.streams import normal_rows
 
@@ -61,3 +64,16 @@ def test_quix_streams_on_a_real_broker(broker, tmp_path):
         finally:
             app.kill()
     assert json.loads(read_all(broker, output)[-1].value())["reasons"][0]["field"] == "latency_ms"
+
+
+@pytest.mark.parametrize(("job", "field"), [("pyod.yaml", "errors"), ("river.yaml", "error_percent")])
+def test_a_plugged_in_detector_passes_the_checks_and_finds_the_failing_host(job, field, tmp_path):
+    python(tmp_path, EXAMPLES / "plugins" / "generate.py")
+    settings = Job.from_file(EXAMPLES / "plugins" / job)
+    check_plugins(settings)
+    processor = Processor(settings)
+    processor.process(read_lines(tmp_path / "hosts.jsonl")[1_500:2_500])
+    results = processor.process(read_lines(tmp_path / "hosts.jsonl")[2_500:2_600])
+    assert [result["anomaly"] for result in results].count(True) < 25
+    assert min(result["score"] for result in results[3::5]) > 2
+    assert [(event["entity"], event["reasons"][0]["field"]) for event in processor.take_events()] == [("web-3", field)]

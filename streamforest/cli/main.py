@@ -188,7 +188,8 @@ def fit(job: Path, file: str, output: Path, labels: Path | None) -> None:
 @main.command()
 @click.argument("model", type=_FILE)
 @click.argument("file", type=_INPUT)
-def score(model: Path, file: str) -> None:
+@click.option("--job", type=_FILE, help="Use this in place of the model's own job. A model with plugins needs it.")
+def score(model: Path, file: str, job: Path | None) -> None:
     """Score a FILE with a fixed MODEL, as JSON Lines on standard output.
 
     \b
@@ -197,7 +198,22 @@ def score(model: Path, file: str) -> None:
     """
     from streamforest.cli.score import score_file
 
-    score_file(model, file)
+    score_file(model, file, _read_job(job) if job else None)
+
+
+@main.command()
+@click.argument("job", type=_FILE)
+def check(job: Path) -> None:
+    """Check a JOB's own detector, feature functions and head against their contracts, on made-up rows.
+
+    \b
+    Example:
+      streamforest check job.yaml
+    """
+    settings = _read_job(job)
+    from streamforest.cli.check import show_checks
+
+    show_checks(settings)
 
 
 def _refuse_overwriting(inputs: list[Path | str | None], *outputs: Path | None) -> None:
@@ -231,9 +247,11 @@ def run(job: Path) -> None:
     if not sys.stderr.isatty():
         log_json(settings.name)
 
+    from streamforest.plugins.watchdog import exiting_if_frozen
     from streamforest.runtime.service import serve
 
-    serve(settings, stop)
+    with exiting_if_frozen(settings):
+        serve(settings, stop)
 
 
 def _read_job(path: Path) -> "Job":

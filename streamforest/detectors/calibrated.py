@@ -43,14 +43,14 @@ class CalibratedDetector:
         cls,
         X: Floats,
         seed: int,
-        kind: str = "anomaly_forest",
+        kind: str | FitDetector = "anomaly_forest",
         is_unknown: Mask | None = None,
         *,
         n_trees: int = DEFAULT_TREES,
         sample_size: int = DEFAULT_SAMPLE_SIZE,
     ) -> Self:
         """The rows must be in random order: the first fit the detector, and the rest calibrate it."""
-        if kind not in DETECTORS:
+        if isinstance(kind, str) and kind not in DETECTORS:
             raise ValueError(f"the detector must be one of {', '.join(DETECTORS)}, not {kind!r}")
         X = as_rows(X)
         n_fitting = _count_fitting_rows(len(X))
@@ -68,7 +68,8 @@ class CalibratedDetector:
         training = Training(
             X[fitting], Z, X[held_out], held_out_is_unknown, scales, distances, seed, n_trees, sample_size
         )
-        detector, held_out_scores = DETECTORS[kind](training)
+        fit_detector = DETECTORS[kind] if isinstance(kind, str) else kind
+        detector, held_out_scores = fit_detector(training)
         return cls(detector, Calibration.fit(held_out_scores), scales, distances)
 
     @property

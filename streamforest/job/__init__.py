@@ -2,7 +2,7 @@
 
 from streamforest.job.fields import MAX_FIELDS, MAX_PATH_PARTS, Condition, Field, Where, is_field_name
 from streamforest.job.job import Job
-from streamforest.job.sections import Duration, Format, Input, Labels, Metrics, SchemaRegistry, Task
+from streamforest.job.sections import Duration, Format, Input, Labels, Metrics, Plugin, SchemaRegistry, Task
 
 __all__ = [
     "MAX_FIELDS",
@@ -15,6 +15,7 @@ __all__ = [
     "Job",
     "Labels",
     "Metrics",
+    "Plugin",
     "SchemaRegistry",
     "Task",
     "Where",

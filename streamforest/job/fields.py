@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
 from streamforest.errors import JobError
-from streamforest.job.sections import Duration, Section
+from streamforest.job.sections import Duration, Plugin, Section
 
 MAX_FIELDS = 2_000
 MAX_PATH_PARTS = 32
@@ -52,6 +52,12 @@ class Field(Section, frozen=True):
     by: str | list[str] | None = None
     take: str | None = None
     over: Duration | None = None
+    function: str | Plugin | None = None
+    of: str | list[str] | None = None
+
+    @property
+    def plugin(self) -> Plugin | None:
+        return Plugin.of(self.function)
 
     @property
     def by_paths(self) -> tuple[str, ...]:
@@ -65,7 +71,7 @@ class Field(Section, frozen=True):
 
     @property
     def is_shaped(self) -> bool:
-        return bool(self.source or self.where or self.by or self.take)
+        return bool(self.source or self.where or self.by or self.take or self.of)
 
     @property
     def unit(self) -> str:
@@ -75,8 +81,14 @@ class Field(Section, frozen=True):
         return "/s" if self.type == "counter" else ""
 
     def find_path(self, name: str) -> str | None:
-        """Where records hold it. A count or a share needs no value."""
+        """Where records hold it. A count or a share needs no value, and nor does a function of other fields."""
+        if self.of:
+            return None
         return self.source or (None if self.take in ("count", "share") else name)
+
+    def list_inputs(self, name: str) -> tuple[str, ...]:
+        """The fields that its function reads."""
+        return as_paths(self.of) or (name,)
 
 
 def as_paths(setting: str | list[str] | None) -> tuple[str, ...]:
@@ -95,6 +107,39 @@ def check_field(name: str, settings: Field, *, has_buckets: bool) -> None:
         raise JobError(f"field {name!r}: {problem}")
     check_field_name(name)
     check_where(settings.where)
+
+
+def check_functions(fields: Mapping[str, Field]) -> None:
+    unknown = {name for name, settings in fields.items() if settings.function}  # Until their functions have run.
+    for name, settings in fields.items():
+        if problem := _find_function_problem(settings) or _find_input_problem(settings, fields, unknown):
+            raise JobError(f"field {name!r}: {problem}")
+        unknown.discard(name)
+
+
+def _find_function_problem(settings: Field) -> str | None:
+    if settings.plugin is None:
+        return None if settings.of is None else "`of` lists what a `function` reads, and needs one"
+    if settings.type not in ("number", "vector"):
+        return f"a `function` gives a number or a vector, not a {settings.type}"
+    if settings.take:
+        return "a `function` has no `take`: give that to another field, and name it in `of`"
+    if settings.of and (settings.source or settings.where):
+        return "with `of` it reads other fields, so it has no `from` or `where`"
+    return None
+
+
+def _find_input_problem(settings: Field, fields: Mapping[str, Field], unknown: set[str]) -> str | None:
+    for name in as_paths(settings.of):
+        if name not in fields:
+            return f"`of` names {name!r}, which is not one of the job's `fields`"
+        if name in unknown:
+            return f"`of` names {name!r}, which has a function itself, so it must be listed before this field"
+        if fields[name].type == "category":
+            return f"`of` names the category {name!r}, but a function reads only numbers"
+        if fields[name].by_paths != settings.by_paths:
+            return f"it needs the same `by` as {name!r}, which it reads"
+    return None
 
 
 def _find_type_problem(settings: Field) -> str | None:

@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
 import msgspec
 from msgspec import Meta, field
+from msgspec.structs import replace
 
 from streamforest.errors import JobError
 from streamforest.job.fields import (
@@ -19,17 +20,30 @@ from streamforest.job.fields import (
     as_paths,
     check_field,
     check_field_name,
+    check_functions,
     check_where,
     shorten_paths,
 )
 from streamforest.job.mistakes import explain_mistake, name_field
 from streamforest.job.reading import read_settings
-from streamforest.job.sections import Duration, Incidents, Input, Labels, Metrics, Output, Seasons, Section, Window
+from streamforest.job.sections import (
+    Duration,
+    Incidents,
+    Input,
+    Labels,
+    Metrics,
+    Output,
+    Plugin,
+    Seasons,
+    Section,
+    Window,
+)
 
 _LONGEST_TOPIC = 230  # Kafka allows 249 characters, and the job's own topics add a suffix to its name.
 _DEFAULT_GRACE = 60.0  # Seconds. Agents flush every 10 to 30, and retry.
 _MOST_TAGS = 16
 _LONGEST_BUCKET = 7 * 86_400
+_DETECTORS = "anomaly_forest", "isolation_forest"
 
 
 class Job(Section, frozen=True):
@@ -60,7 +74,7 @@ class Job(Section, frozen=True):
     seasons: Seasons | None = None
     incidents: Incidents = Incidents()
     labels: Labels | None = None
-    detector: Literal["anomaly_forest", "isolation_forest"] = "anomaly_forest"
+    detector: str | Plugin = "anomaly_forest"
     threshold: Annotated[float, Meta(gt=0, le=1_000)] = 3.0
     window: Window = Window()
     metrics: Metrics = Metrics()
@@ -105,7 +119,40 @@ class Job(Section, frozen=True):
             job = cls.from_dict(settings)
         except JobError as error:
             raise JobError(f"{path}: {error}") from None
-        return msgspec.structs.replace(job, input=job.input.relative_to(Path(path).parent))
+        folder = Path(path).parent
+        job = job.replace_plugins(lambda plugin: plugin.relative_to(folder))
+        return replace(job, input=job.input.relative_to(folder))
+
+    def replace_plugins(self, change: Callable[[Plugin], Plugin]) -> Self:
+        changes: dict[str, Any] = {}
+        if self.detector_plugin:
+            changes["detector"] = change(self.detector_plugin)
+        if self.labels and self.labels.plugin:
+            changes["labels"] = replace(self.labels, estimator=change(self.labels.plugin))
+        if functions := self.function_plugins:
+            fields = self.field_settings
+            changed = {name: replace(fields[name], function=change(plugin)) for name, plugin in functions.items()}
+            changes["fields"] = fields | changed
+        return replace(self, **changes)
+
+    @property
+    def detector_plugin(self) -> Plugin | None:
+        return Plugin.of(self.detector, _DETECTORS)
+
+    @property
+    def head_plugin(self) -> Plugin | None:
+        return self.labels.plugin if self.labels else None
+
+    @property
+    def function_plugins(self) -> dict[str, Plugin]:
+        """By field."""
+        return {name: settings.plugin for name, settings in self.field_settings.items() if settings.plugin}
+
+    @property
+    def plugins(self) -> list[Plugin]:
+        return [
+            plugin for plugin in (*self.function_plugins.values(), self.detector_plugin, self.head_plugin) if plugin
+        ]
 
     @property
     def output_topic(self) -> str:
@@ -219,6 +266,8 @@ class Job(Section, frozen=True):
         self._check_fields()
         self._check_buckets()
         check_where(self.where)
+        check_functions(self.field_settings)
+        _ = self.detector_plugin  # Refuses an unknown name.
 
     def _check_topics(self) -> None:
         label_topic = self.labels.topic if self.labels else None

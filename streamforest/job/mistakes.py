@@ -33,6 +33,7 @@ _EXAMPLES = {
     "from": "`from: cpu.usage_user`",
     "by": "`by: path` or `by: [device, direction]`",
     "take": "`take: mean` or `take: p95`",
+    "of": "`of: [used, total]`",
     "keep": "`keep: [payment_id]`",
     "entity": "`entity: host` or `entity: [host, container]`",
 }

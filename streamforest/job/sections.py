@@ -1,12 +1,14 @@
 """The sections of a job, apart from its fields."""
 
+import hashlib
 import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 import msgspec
-from msgspec import Meta
+from msgspec import Meta, field
 
 from streamforest.errors import JobError
 
@@ -20,6 +22,10 @@ _UNIT_NAMES = {
 # The names alone then take at most half of a record's room for kept values.
 _MOST_KEPT = 32
 _LONGEST_KEPT_PATH = 120
+_IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
+_ENTRY_POINT = re.compile(r"[\w.-]+")
+_SEAL = re.compile(r"#[0-9a-f]{16}")
+_ESTIMATORS = "bagging", "random_forest", "extra_trees"
 
 OMITTED = "_omitted"  # Among a record's kept values, the list of those that had to be left out.
 
@@ -51,6 +57,57 @@ class Duration(float):
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     pass
+
+
+class Plugin(Section, frozen=True):
+    """The user's own code. In stored data it is *sealed*: a hash that tells it from others, and names nothing."""
+
+    name: str = field(name="plugin")  # An import path, or an entry point.
+    settings: dict[str, Any] = field(default_factory=dict)
+    timeout: Duration = Duration.parse("1m")  # For each call.
+    allow_nan: bool = False
+    folder: str | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.is_import_path or self.is_sealed or _ENTRY_POINT.fullmatch(self.name)):
+            raise JobError(f"{self.name!r} is neither an import path, `package.module:name`, nor an entry point's name")
+        try:
+            msgspec.json.encode(self.settings, order="sorted")
+        except TypeError:
+            raise JobError("`settings` may hold only plain values, lists, and mappings whose keys are text") from None
+
+    @classmethod
+    def of(cls, setting: "str | Plugin | None", built_in: Sequence[str] = ()) -> "Plugin | None":
+        """None for no setting, or one of our own names. Beside those, a bare word is more likely a slip than a name."""
+        if not isinstance(setting, str):
+            return setting
+        if setting in built_in:
+            return None
+        if built_in and not _IMPORT_PATH.fullmatch(setting):
+            raise JobError(
+                f"{setting!r} is not one of {', '.join(built_in)}; a plugin is `package.module:name`, "
+                "or `{plugin: name}` for an entry point"
+            )
+        return cls(setting)
+
+    @property
+    def is_import_path(self) -> bool:
+        return bool(_IMPORT_PATH.fullmatch(self.name))
+
+    @property
+    def is_sealed(self) -> bool:
+        return bool(_SEAL.fullmatch(self.name))
+
+    @property
+    def seal(self) -> str:
+        """Of all that decides its results, but for the code itself."""
+        if self.is_sealed:
+            return self.name
+        meaning = msgspec.json.encode([self.name, self.settings, self.allow_nan], order="sorted")
+        return "#" + hashlib.blake2b(meaning, digest_size=8).hexdigest()
+
+    def relative_to(self, folder: Path) -> Self:
+        return msgspec.structs.replace(self, folder=str(folder.absolute() / (self.folder or "")))
 
 
 class SchemaRegistry(Section, frozen=True):
@@ -125,7 +182,7 @@ class Incidents(Section, frozen=True):
 class Labels(Section, frozen=True):
     field: str
     task: Task = "classes"
-    estimator: Literal["bagging", "random_forest", "extra_trees"] | None = None
+    estimator: str | Plugin | None = None
     embedding: bool = True
     alerts: Literal["page", "flag", "none"] = "page"
     topic: str | None = None
@@ -139,6 +196,11 @@ class Labels(Section, frozen=True):
             raise JobError("`on` and `negative_after` are for late labels, and need `topic`")
         if self.negative_after and self.task == "regression":
             raise JobError("`negative_after` is for yes-or-no labels, not for regression")
+        _ = self.plugin  # Refuses an unknown name.
+
+    @property
+    def plugin(self) -> Plugin | None:
+        return Plugin.of(self.estimator, _ESTIMATORS)
 
 
 class Window(Section, frozen=True):

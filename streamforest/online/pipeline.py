@@ -15,6 +15,7 @@ from streamforest.online.entities.registry import Registry
 from streamforest.online.entities.silence import Silence
 from streamforest.online.entities.tags import Tags
 from streamforest.online.features.baselines import Baselines
+from streamforest.online.features.computed import Computed
 from streamforest.online.features.counters import Counters
 from streamforest.online.fleet.departures import Departures
 from streamforest.online.fleet.grouping import Grouper
@@ -62,6 +63,7 @@ class Pipeline:
         self.mixing = MixedSeries(job)
         self.counters = Counters(job, self.mixing)
         self.trailing = Trailing(job)
+        self.computed = Computed(job)
         self.baselines = Baselines(job)
         self.series = Series(job)
         self.scorer = Scorer(job)
@@ -84,6 +86,7 @@ class Pipeline:
             Overlaps(job, self.mixing),
             self.counters,
             self.trailing,
+            self.computed,
             Limits(job),
             Behaviour(job),
             Newcomers(job),
@@ -348,5 +351,6 @@ class Pipeline:
         step.is_unlearnt = np.zeros(len(step), np.bool_)
         self.counters.peek(step)
         self.trailing.peek(step)
+        self.computed.process(step)
         self.baselines.peek(step)
         return step.features

@@ -23,6 +23,8 @@ from streamforest.online.results import Outcome
 from streamforest.online.rows import Rows
 from streamforest.online.shaping.buckets import Buckets
 from streamforest.online.verdicts.verdict import Verdict, make_accept, make_dismiss, make_mute, make_undo
+from streamforest.plugins.guard import Fuse
+from streamforest.plugins.loading import require_plugins
 from streamforest.records.batch import Batch, DeadLetter, Spans
 from streamforest.records.decode import Decoder
 from streamforest.records.inputs import as_batch
@@ -56,7 +58,9 @@ class Processor:
     """
 
     def __init__(self, job: Job, rebuilder: Rebuilder | None = None) -> None:
+        require_plugins(job)
         self.job = job
+        self.fuse = Fuse()
         self.learns = True
         self.decoder = Decoder(job)
         self.ordering = Ordering()
@@ -131,7 +135,8 @@ class Processor:
             counts.update(self.buckets.take_counts())
             if wall is not None:
                 wall -= self.job.grace_seconds  # No bucket is any newer.
-        steps = [] if rows is None else self.pipeline.run(rows, wall, learns=self.learns)
+        with self.fuse:
+            steps = [] if rows is None else self.pipeline.run(rows, wall, learns=self.learns)
         counts["mixed"] = self.pipeline.mixing.take_count()
 
         is_listening = wall is not None or batch.labels is not None
@@ -213,7 +218,8 @@ class Processor:
     def _list_results(self, batch: Batch) -> list[dict[str, Any]]:
         outcome = self.process_batch(batch)
         self._events += outcome.events
-        return outcome.list_results(batch)
+        with self.fuse:  # Finding reasons calls plugins too.
+            return outcome.list_results(batch)
 
     def _gather(self, buckets: Buckets, rows: Rows | None, batch: Batch, wall: float | None) -> Rows | None:
         """The buckets that close."""

@@ -51,8 +51,8 @@ class AbsentFields:
 
     def __init__(self, layout: Layout, *, has_kinds: bool) -> None:
         self._names = layout.names
-        # It is no mistake if nothing has happened yet that a field counts.
-        self._unseen = np.flatnonzero([not (field.take and field.where) for field in layout.fields])
+        # It is no mistake if nothing has happened yet that a field counts. And no record holds a function's result.
+        self._unseen = np.flatnonzero([not ((field.take and field.where) or field.of) for field in layout.fields])
         self._patience = _MIXED_ROWS_BEFORE_WARNING if has_kinds else _ROWS_BEFORE_WARNING
         self._n_rows = 0
 

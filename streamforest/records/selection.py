@@ -84,6 +84,8 @@ class Selector:
         return np.column_stack(columns) if columns else None
 
     def _read(self, path: str | None, field: Field, fields: Fields, sources: Sources) -> Floats:
+        if field.of:  # A later stage works it out.
+            return np.full(1, ABSENT)
         if path is None:
             return np.ones(1)
         if field.size:

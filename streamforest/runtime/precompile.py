@@ -44,8 +44,11 @@ _BATCH_SIZES = FIRST_MODEL_ROWS + 1, 8 * LEAST_SWEPT_ROWS, 1  # Few and many row
 
 def precompile(job: Job) -> None:
     """Run made-up records through a job like this one, so that no rebuild or batch has to compile a kernel."""
-    # Late labels are stood in for by the records' own.
-    labels = job.labels and Labels(_LABEL, job.labels.task, job.labels.estimator, job.labels.embedding)
+    # Late labels are stood in for by the records' own, and plugins by our defaults: they get no made-up records.
+    estimator = job.labels.estimator if job.labels and not job.head_plugin else None
+    labels = job.labels and Labels(_LABEL, job.labels.task, estimator, job.labels.embedding)
+    if job.detector_plugin:
+        job = replace(job, detector="anomaly_forest")
     if job.every or any(field.is_shaped for field in job.field_settings.values()) or job.input.format == "influx":
         _precompile_shaping()
     if any(field.over for field in job.field_settings.values()):

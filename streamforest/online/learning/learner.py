@@ -15,11 +15,12 @@ from streamforest.job import Job
 from streamforest.online.labels.supervisor import Supervisor
 from streamforest.online.learning.episodes import FLAGGED
 from streamforest.online.learning.memory import Memory
-from streamforest.online.learning.rebuilding import Rebuilder, UnfitModel, build_model, describe_failure
+from streamforest.online.learning.rebuilding import HeadFailure, Rebuilder, UnfitModel, build_model, describe_failure
 from streamforest.online.learning.window import Sample
 from streamforest.online.scoring.generation import Generation
 from streamforest.online.stage import Part, Share, Stage
 from streamforest.online.step import LONGEST_STEP, Step
+from streamforest.plugins.guard import PluginError
 
 FIRST_MODEL_ROWS = 256
 _SHORT_STEP = 1_024  # Rows between reviews in a stream that is slow or flags much, and between periodic rebuilds.
@@ -152,6 +153,12 @@ class Learner(Stage):
         if isinstance(error, UnfitModel):
             self.rejections += 1
             log.warning("a new model is not used: %s", error)
+        elif isinstance(error, HeadFailure):
+            self.failures += 1
+            log.error("%s, so the head stays as it is", error)
+            self._swap(error.model)
+        elif isinstance(error, PluginError):
+            self._keep_model(error)
         elif error:
             self.failures += 1
             log.error("a rebuild failed with %s, so the model stays", describe_failure(error))
@@ -163,6 +170,11 @@ class Learner(Stage):
 
     def adopt(self, model: Generation) -> None:
         """Use a model that was stored, or built elsewhere."""
+        try:
+            model = model.with_plugins(self._job, self.model)
+        except PluginError as error:
+            self._keep_model(error)
+            return
         model.check(self._job)
         model.prepare()
         self._rebuild = None
@@ -221,6 +233,13 @@ class Learner(Stage):
 
     def merge_shared(self, part: Part) -> None:
         self.memory.merge_shared(part["memory"])
+
+    def _keep_model(self, error: PluginError) -> None:
+        """Without a model to keep, going on would pass every record unscored."""
+        self.failures += 1
+        if self.model is None:
+            raise error
+        log.error("%s, so the model stays", error)
 
     def _swap(self, model: Generation) -> None:
         self.swaps += self.model is None or self.model.id != model.id

@@ -13,6 +13,7 @@ from streamforest.online.labels.window import Labelled
 from streamforest.online.learning.episodes import FLAGGED
 from streamforest.online.learning.window import Sample
 from streamforest.online.scoring.generation import Generation, Training
+from streamforest.plugins.guard import PluginError
 
 _MOST_FLAGGED_SHARE = 0.05  # Fifty times what a sound model flags.
 
@@ -21,6 +22,14 @@ log = logging.getLogger(__name__)
 
 class UnfitModel(Exception):
     """A new model would flag much of the traffic that the old one found normal."""
+
+
+class HeadFailure(PluginError):
+    """The user's head has failed. Labels must change no score, so `model`, with its new detector, is still used."""
+
+    def __init__(self, cause: PluginError, model: Generation) -> None:
+        super().__init__(str(cause))
+        self.model = model
 
 
 class Rebuilder:
@@ -59,6 +68,10 @@ def build_model(
     if job.labels and labelled:
         try:
             return model.with_head(job.labels, labelled, training)
+        except PluginError as error:
+            if current and current.head and current.can_pass_head_on(job):
+                model = model.with_head_of(current)
+            raise HeadFailure(error, model) from error
         except Exception as error:  # Labels must change no score, so the detector is used all the same.
             log.error("fitting the head failed with %s, so there are no predictions for now", describe_failure(error))
     return model

@@ -18,6 +18,8 @@ from streamforest.online.labels.inputs import add_unknown_behaviour, count_behav
 from streamforest.online.labels.window import AGE, LABEL, Labelled
 from streamforest.online.rows import Bools
 from streamforest.online.scoring.head import Head
+from streamforest.online.scoring.plugin_heads import fit_job_head, refit_head
+from streamforest.plugins.detectors import fit_job_detector, refit_detector
 from streamforest.trees.forest import Forest
 from streamforest.trees.leaves import Leaves, find_leaves, prepare
 from streamforest.trees.random_splits import grow_random_forest
@@ -72,7 +74,7 @@ class Generation:
         columns = ModelColumns.of(job).categories
         categories = tuple(Category.fit(window, training.is_unknown, column, training.texts) for column in columns)
         X = encode_rarity(categories, window, is_window=True)
-        detector = CalibratedDetector.fit(X, seed, job.detector, training.is_unknown)
+        detector = fit_job_detector(job, X, seed, training.is_unknown)
         if _needs_new_embedding(job, embedding):
             X = encode_ranks(categories, window[:MOST_FITTING_ROWS])
             grown = grow_random_forest(
@@ -98,12 +100,19 @@ class Generation:
         n_columns = inputs.shape[1]
         n_embedded = self.embedding.forest.n_trees if self.embedding and settings.embedding else 0
         table = replace(self, head=None).make_head_table(settings, inputs)
-        head = Head.fit(settings, labelled._replace(X=table), range(n_columns, n_columns + n_embedded), int(name, 16))
+        embedded = range(n_columns, n_columns + n_embedded)
+        head = fit_job_head(settings, labelled._replace(X=table), embedded, int(name, 16))
         if head is None:
             return self
         model = replace(self, id=name, head=replace(head, reads_behaviour=reads_behaviour))
         # The window reaches far back, so new trees too may be behind the latest labels.
         return model.with_updated_leaves(settings, labelled.latest) if head.follows_drift else model
+
+    def with_plugins(self, job: Job, in_use: "Generation | None") -> "Generation":
+        """A stored one holds only the rows of a user's detector and head, and the job's code is fitted on them."""
+        detector = refit_detector(job, self.detector, in_use.detector if in_use else None)
+        head = refit_head(job, self.head)
+        return self if detector is self.detector and head is self.head else replace(self, detector=detector, head=head)
 
     def can_pass_head_on(self, job: Job) -> bool:
         """Not if the embedding that it reads is published, and is due to be regrown."""
@@ -132,7 +141,7 @@ class Generation:
 
     def is_update_of(self, other: "Generation") -> bool:
         """Whether it was made from that one by nothing but updates of the head's leaves."""
-        if not (self.head and other.head and self.head.follows_drift):
+        if not (self.head and other.head and self.head.follows_drift and other.head.follows_drift):
             return False
         return self.detector is other.detector and self.head.ensemble.forest is other.head.ensemble.forest
 

@@ -20,6 +20,7 @@ from streamforest.online.labels.quality import measure_quality
 from streamforest.online.labels.window import Labelled
 from streamforest.online.rows import Indices
 from streamforest.online.scoring.confidence import find_thresholds
+from streamforest.plugins.heads import PluginModel
 from streamforest.records.values import Label
 from streamforest.trees.cart.rules import RANDOM, ZOOMED, GrowthRules
 from streamforest.trees.sampling import Draws
@@ -55,7 +56,7 @@ class Head:
     """For rare events, the last column of its tables is the anomaly score."""
 
     task: Task
-    model: TreeEnsemble | RareModel
+    model: TreeEnsemble | RareModel | PluginModel
     classes: Floats  # Their codes, in the order of the model's columns.
     names: tuple[Label, ...]
     corrections: Floats  # For each class, since the window holds more than their share of the rare ones.
@@ -68,7 +69,10 @@ class Head:
     categories: tuple[Category, ...] | None = None  # Those that it was fitted with, if they are not its generation's.
 
     def __post_init__(self) -> None:
-        n_columns = 2 if isinstance(self.model, RareModel) else self.model.values.n_columns
+        if isinstance(self.model, PluginModel):
+            n_columns = self.model.n_columns
+        else:
+            n_columns = 2 if isinstance(self.model, RareModel) else self.model.values.n_columns
         is_aligned = np.shape(self.classes) == np.shape(self.corrections) == (len(self.names),)
         if not is_aligned or len(self.names) > n_columns:
             raise ModelError("a head needs a name and a correction for each class")
@@ -87,7 +91,7 @@ class Head:
         bags = Bags(seed, range(_TREES), Draws(len(rows.y), bag_size, replace=True), columns)
         head = _fit_regression(rows, bags, rules) if settings.task == "regression" else _fit_classes(rows, bags, rules)
         assert isinstance(head.model, TreeEnsemble)
-        return head._with_merits(rows, predict_out_of_bag(head.model, [bags], rows.X))
+        return head.with_merits(rows, predict_out_of_bag(head.model, [bags], rows.X))
 
     @property
     def is_yes_or_no(self) -> bool:
@@ -96,6 +100,8 @@ class Head:
     @property
     def follows_drift(self) -> bool:
         """Whether its leaves may be updated. One that flags stays as it was when it earned that."""
+        if isinstance(self.model, PluginModel):
+            return False
         has_few_classes = self.task == "classes" and 1 < len(self.classes) <= _MOST_UPDATED_CLASSES
         return self.task == "regression" or (has_few_classes and self.flag_threshold == math.inf)
 
@@ -116,13 +122,14 @@ class Head:
 
     @property
     def ensemble(self) -> TreeEnsemble:
+        assert not isinstance(self.model, PluginModel)
         return self.model.ensemble if isinstance(self.model, RareModel) else self.model
 
     @cached_property
     def importances(self) -> Floats:
-        return self.ensemble.measure_importances()
+        return (self.model if isinstance(self.model, PluginModel) else self.ensemble).measure_importances()
 
-    def _with_merits(self, rows: Labelled, columns: Floats) -> "Head":
+    def with_merits(self, rows: Labelled, columns: Floats) -> "Head":
         """`columns` are the model's out of bag, with NaN for a row that was in every bag."""
         was_in_all = np.isnan(columns.reshape(len(columns), -1)[:, 0])
         guesses, _, probabilities = self._interpret(np.nan_to_num(columns, nan=1))
@@ -135,12 +142,13 @@ class Head:
     def _interpret(self, columns: Floats) -> Predictions:
         if self.task == "regression":
             return Predictions(columns[:, 0], None, None)
-        if self.task == "rare":
+        if isinstance(self.model, RareModel):
             return Predictions(columns, (columns > 0.5).astype(np.intp), columns)
         shares = np.maximum(columns[:, : len(self.classes)], 0) * self.corrections  # An update may overshoot.
         best = shares.argmax(axis=1)
         reported = shares[:, self.classes == YES].sum(axis=1) if self.is_yes_or_no else shares.max(axis=1)
-        return Predictions(self.classes[best], best, reported / shares.sum(axis=1))
+        probabilities = reported / shares.sum(axis=1)
+        return Predictions(probabilities if self.task == "rare" else self.classes[best], best, probabilities)
 
 
 def _fit_rare(rows: Labelled, columns: Draws, rules: GrowthRules, seed: int) -> Head | None:
@@ -150,14 +158,20 @@ def _fit_rare(rows: Labelled, columns: Draws, rules: GrowthRules, seed: int) -> 
     least = _LEAST_SHARE * rows.weights.sum()
     odds = max(rows.weights[rows.y == YES].sum(), least) / max(rows.weights[rows.y == NO].sum(), least)
     model, probabilities = RareModel.fit(rows.X, rows.y, odds, rules, _RARE_TREES, seed, columns=columns)
-    return Head("rare", model, classes, _name(classes, rows), np.ones(2), np.nan)._with_merits(rows, probabilities)
+    head = Head("rare", model, classes, name_classes(classes, rows), np.ones(2), np.nan)
+    return head.with_merits(rows, probabilities)
 
 
 def _fit_classes(rows: Labelled, bags: Bags, rules: GrowthRules) -> Head:
     classes, places = np.unique(rows.y, return_inverse=True)
     ensemble = TreeEnsemble.fit(rows.X, places[:, None], (max(2, len(classes)),), bags, rules)
-    corrections = np.maximum(np.bincount(places, rows.weights) / np.bincount(places), _LEAST_SHARE)
-    return Head("classes", ensemble, classes, _name(classes, rows), corrections, np.nan)
+    return Head("classes", ensemble, classes, name_classes(classes, rows), find_corrections(places, rows), np.nan)
+
+
+def find_corrections(places: Indices, rows: Labelled) -> Floats:
+    """`places` are the rows' classes, from 0 on."""
+    corrections: Floats = np.maximum(np.bincount(places, rows.weights) / np.bincount(places), _LEAST_SHARE)
+    return corrections
 
 
 def _fit_regression(rows: Labelled, bags: Bags, rules: GrowthRules) -> Head:
@@ -165,7 +179,7 @@ def _fit_regression(rows: Labelled, bags: Bags, rules: GrowthRules) -> Head:
     return Head("regression", ensemble, np.empty(0), (), np.empty(0), np.nan)
 
 
-def _name(classes: Floats, rows: Labelled) -> tuple[Label, ...]:
+def name_classes(classes: Floats, rows: Labelled) -> tuple[Label, ...]:
     """A class that no label has spelt is the implied no."""
     return tuple(rows.class_names.get(code, bool(code)) for code in classes.tolist())
 

@@ -16,7 +16,7 @@ _LEAST_MEMORY = 64  # Buckets. Otherwise what is usual covers a day.
 
 def fills_empty_buckets(fields: list[Field]) -> bool:
     """Of the fields that share a row. Where they are readings, having none is a silence instead."""
-    takes = set(map(find_take, fields))
+    takes = {find_take(field) for field in fields if not field.of}
     return COUNT in takes or (not takes.isdisjoint([TOTAL, DISTINCT]) and min(takes) > LAST)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamforest.categories import Category
 from streamforest.errors import ModelError
-from streamforest.job import Job
+from streamforest.job import Job, Plugin
 from streamforest.online.processor import Processor
 from streamforest.online.scoring.generation import Embedding, Generation
 from streamforest.online.scoring.head import Head
@@ -16,6 +16,8 @@ from streamforest.online.stage import Part
 from streamforest.online.stored import migration, snapshots
 from streamforest.online.stored.kinds import MODEL_KINDS
 from streamforest.packing import Kind, pack, read_version, unpack
+from streamforest.plugins.detectors import DetectorRows, PluginDetector
+from streamforest.plugins.heads import PluginModel
 
 
 class StoredModel(NamedTuple):
@@ -27,7 +29,8 @@ class StoredModel(NamedTuple):
 
 
 def _describe_job(job: Job) -> dict[str, Any]:
-    """Without what may be secret."""
+    """Without what may be secret, or names code."""
+    job = job.replace_plugins(lambda plugin: Plugin(plugin.seal))
     settings = msgspec.to_builtins(job, enc_hook=lambda seconds: f"{seconds:f}")
     settings["kafka"] = {}
     if job.input.schema_registry:
@@ -35,9 +38,21 @@ def _describe_job(job: Job) -> dict[str, Any]:
     return {"settings": settings}
 
 
+def _make_job(settings: dict[str, Any]) -> Job:
+    job = Job.from_dict(settings)
+    if not all(plugin.is_sealed for plugin in job.plugins):
+        raise ModelError("it names code to import, which only a job file may do")
+    return job
+
+
+_PLUGIN_DETECTOR = Kind.of("plugin_detector", PluginDetector, "rows", "calibration", "scales", "distances")
+
 JOB_KINDS = (
     *MODEL_KINDS,
-    Kind("job", Job, lambda settings: Job.from_dict(settings), _describe_job),
+    Kind("job", Job, _make_job, _describe_job),
+    Kind.of("detector_rows", DetectorRows, "X", "is_unknown", "seed", "seal"),
+    _PLUGIN_DETECTOR._replace(make=PluginDetector.from_stored),
+    Kind.of("plugin_model", PluginModel, "X", "y", "columns", "is_classifier", "seed", "seal"),
     Kind.of("category", Category, "column", "hashes", "counts", "commonest", "is_judged"),
     Kind.of("embedding", Embedding, "version", "categories", "forest", "is_final"),
     Kind.of(
@@ -72,6 +87,7 @@ def unpack_part(data: bytes) -> Part:
 
 
 def store_processor(processor: Processor) -> StoredModel:
+    processor.fuse.check()
     pipeline = processor.pipeline
     pipeline.learner.finish_rebuild(patience=None)
     with_entities = pipeline.registry.find_partitions(pipeline.registry.slots)
@@ -88,8 +104,13 @@ def store_processor(processor: Processor) -> StoredModel:
     return StoredModel(processor.job, pipeline.learner.model, parts, shared, processor.snapshot_calls())
 
 
-def restore_processor(stored: StoredModel) -> Processor:
-    processor = Processor(stored.job)
+def restore_processor(stored: StoredModel, job: Job | None = None) -> Processor:
+    """`job` takes the place of the stored one, which can name no plugin."""
+    if job and snapshots.fingerprint(job) != snapshots.fingerprint(stored.job):
+        raise ModelError(
+            "the model was fitted with other fields, functions, time, entity, seasons or labels than the job's"
+        )
+    processor = Processor(job or stored.job)
     try:
         for partition, part in stored.partitions.items():
             processor.pipeline.assign(stored.partitions, int(part["n_partitions"]))

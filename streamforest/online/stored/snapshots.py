@@ -31,6 +31,8 @@ def fingerprint(job: Job) -> str:
         meaning += [job.every and float(job.every), shapes]
     if any(field.over for field in layout.fields):
         meaning.append([float(field.over or 0) for field in layout.fields])
+    fields = job.field_settings
+    meaning += [[name, plugin.seal, fields[name].list_inputs(name)] for name, plugin in job.function_plugins.items()]
     return hashlib.blake2b(msgspec.json.encode(meaning), digest_size=6).hexdigest()
 
 

@@ -19,16 +19,16 @@ def save_processor(processor: Processor, path: Path) -> None:
     write_atomically(path, pack(store_processor(processor), JOB_KINDS))
 
 
-def load_processor(path: Path) -> Processor:
+def load_processor(path: Path, job: Job | None = None) -> Processor:
     """From a job's file, or from an `AnomalyForest` that was fitted on a frame."""
     stored = _read(path)
     if isinstance(stored, StoredModel):
         if stored.generation is None:
             raise ModelError(f"{path} was saved before it had a model")
-        return restore_processor(stored)
+        return restore_processor(stored, job)
     if not hasattr(stored, "feature_names_in_"):
         raise ModelError(f"{path} does not name its fields: fit it on a frame, or with `streamforest fit`")
-    job = Job.from_dict(
+    job = job or Job.from_dict(
         {"name": "model", "fields": list(stored.feature_names_in_), "threshold": getattr(stored, "threshold", 3)}
     )
     return restore_processor(StoredModel(job, _as_generation(stored, path, job)))

@@ -114,9 +114,9 @@ class Sharing:
         stopgap = learner.model if self._shared is None else None
         is_worse = stopgap is not None and entry.n_rows < _LEAST_ADOPTED_SHARE * stopgap.n_rows
         if entry.kind == "pin" or not (is_echo or is_worse):
-            self._shared = self.catalogue.load(entry)
+            learner.adopt(self.catalogue.load(entry))
+            self._shared = learner.model
             self._update = None
-            learner.adopt(self._shared)
         self._current = entry
 
     def _renew_claim(self) -> None:

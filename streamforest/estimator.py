@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from functools import cache
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from warnings import warn
 
 import numpy as np
@@ -26,6 +26,12 @@ Constraints = dict[str, list[Any]]
 COUNT = Interval(Integral, 1, None, closed="left")
 SHARE = Interval(RealNotInt, 0, 1, closed="right")
 _NO_TARGETS = "no_validation"  # As `validate_data` spells it.
+
+
+class Hashed(NamedTuple):
+    """Rows from a stream, which need no checks: the fitted columns in their order, with a hash for a category."""
+
+    rows: Floats
 
 
 class TreeEstimator(BaseEstimator):  # type: ignore[misc]
@@ -173,6 +179,8 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
 
         scikit-learn's checks take far longer than scoring a row, so they only see input that is not plainly right.
         """
+        if isinstance(X, Hashed):
+            return X.rows
         fitted = self.__dict__
         rows = None if self._categories else _as_plain_array(X, fitted.get("feature_names_in_"))
         if "_model" in fitted and rows is not None and len(rows) and rows.shape[1] == fitted.get("n_features_in_"):

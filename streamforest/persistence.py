@@ -56,7 +56,7 @@ def save(estimator: TreeEstimator | Processor, path: str | os.PathLike[str]) -> 
         If the estimator is, or holds, an object of another library.
     """
     if isinstance(estimator, Processor):
-        write_atomically(Path(path), pack(store_processor(estimator), _KINDS))
+        write_atomically(Path(path), pack(store_processor(estimator), ALL_KINDS))
         return
     if type(estimator) not in _ESTIMATORS:
         raise ModelError(f"only streamforest's own estimators can be saved this way, not a {type(estimator).__name__}")
@@ -64,7 +64,7 @@ def save(estimator: TreeEstimator | Processor, path: str | os.PathLike[str]) -> 
     if isinstance(estimator._model, SklearnEnsemble):
         member = type(estimator.estimator).__name__
         raise ModelError(f"bagging over {member}, which is not one of our trees, cannot be saved this way: use joblib")
-    write_atomically(Path(path), pack(estimator, _KINDS))
+    write_atomically(Path(path), pack(estimator, ALL_KINDS))
 
 
 def load(path: str | os.PathLike[str], job: Job | None = None) -> Any:
@@ -95,13 +95,13 @@ def load(path: str | os.PathLike[str], job: Job | None = None) -> Any:
 
 def read_file(path: str | os.PathLike[str]) -> Any:
     try:
-        return unpack(Path(path).read_bytes(), _KINDS)
+        return unpack(Path(path).read_bytes(), ALL_KINDS)
     except ModelError as error:
         raise ModelError(f"cannot load {path}: {error}") from None
 
 
 def _describe_estimator(estimator: TreeEstimator) -> dict[str, Any]:
-    fitted = {name.strip("_"): vars(estimator)[name] for name in estimator._stored if name in vars(estimator)}
+    fitted = {name.strip("_"): getattr(estimator, name) for name in estimator._stored if hasattr(estimator, name)}
     parameters = estimator.get_params(deep=False)
     if callable(parameters.get("oob_score")):
         raise ModelError("a function cannot be saved this way: call set_params(oob_score=True) first, or use joblib")
@@ -126,7 +126,7 @@ def _make_random_state(state: tuple[Any, ...]) -> np.random.RandomState:
     return random
 
 
-_KINDS = (
+ALL_KINDS = (
     *JOB_KINDS,
     *(Kind(kind.__name__, kind, partial(_make_estimator, kind), _describe_estimator) for kind in _ESTIMATORS),
     Kind("random_state", np.random.RandomState, _make_random_state, lambda random: {"state": random.get_state()}),

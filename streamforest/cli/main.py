@@ -423,7 +423,7 @@ def pull(job: Path, model: str | None, output: Path) -> None:
 @click.argument("file", type=_FILE)
 @click.option("--pin", is_flag=True, help="Keep it in use. Otherwise the job replaces it as it learns.")
 def push(job: Path, file: Path, pin: bool) -> None:
-    """Make a model that was fitted offline the current one."""
+    """Put a FILE from `fit`, `pull` or `streamforest.save` to use."""
     from streamforest.cli.models import push_model
 
     push_model(_read_job(job), file, pin=pin)
@@ -442,7 +442,7 @@ def pin(job: Path, model: str) -> None:
 @models.command()
 @click.argument("job", type=_FILE)
 def unpin(job: Path) -> None:
-    """Go back to the newest model, and to rebuilding."""
+    """Go back to the newest model, and to rebuilding. Drop a pushed head or embedding."""
     from streamforest.cli.models import pin_model
 
     pin_model(_read_job(job), None)

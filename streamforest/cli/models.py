@@ -10,11 +10,12 @@ import click
 from streamforest.errors import BrokerError, JobError, ModelError
 from streamforest.job import Job
 from streamforest.online.scoring.generation import Generation
+from streamforest.online.stored.models import StoredModel
 from streamforest.runtime.kafka.connection import connect, open_reader
 from streamforest.runtime.kafka.sink import KafkaReceipt
 from streamforest.runtime.kafka.topics import MissingTopicError
-from streamforest.runtime.offline.model_files import load_generation
-from streamforest.runtime.replica.catalogue import Catalogue, Entry, ModelList
+from streamforest.runtime.offline.model_files import load_model, pack_model
+from streamforest.runtime.replica.catalogue import Catalogue, Entry, EntryKind, ModelList
 from streamforest.writing import write_atomically
 
 _PATIENCE_SECONDS = 30  # For a write: a person is waiting.
@@ -31,7 +32,7 @@ def list_models(job: Job) -> None:
     # A model that was pinned or published again has several entries. The first gives its time, and the last its state.
     first_times: dict[str, int] = {}
     last_entries: dict[str, Entry] = {}
-    for entry in models.entries:
+    for entry in (each for each in models.entries if each.kind != "baselines"):
         first_times[entry.id] = min(entry.time, first_times.get(entry.id, entry.time))
         last_entries[entry.id] = entry
     click.echo(header)
@@ -45,28 +46,51 @@ def _describe(entry: Entry, models: ModelList) -> str:
     notes = {
         "current": entry == models.current,
         "pinned": entry.kind == "pin",
+        f"pushed {entry.kind}": entry.kind in ("head", "embedding"),
         "other fields": entry.fingerprint != models.fingerprint,
     }
     return ", ".join(note for note, applies in notes.items() if applies)
 
 
 def pull_model(job: Job, name: str | None, output: Path) -> None:
+    """Without a name, all that is in use."""
     models = _read(job)
-    entry = _find(models, name)
-    write_atomically(output, models.read(entry))
+    pushed = [] if name else list(filter(None, map(models.find_latest, ("head", "embedding"))))
+    entry = pushed[0] if pushed and models.current is None else _find(models, name)
+    stored = models.load_whole(entry)
+    if pushed:
+        stored = stored._replace(pushed=tuple(each for one in pushed for each in models.load_whole(one).pushed))
+    write_atomically(output, pack_model(stored))
     click.echo(f"wrote the model {entry.id} to {output}", err=True)
 
 
 def push_model(job: Job, file: Path, *, pin: bool) -> None:
-    generation = load_generation(file, job)
+    stored = load_model(file, job)
     with _open(job) as catalogue:
-        _, receipt = catalogue.publish(generation, catalogue.epoch)
-        _confirm(receipt)
-        if pin:
-            _pin(catalogue, generation)
-        elif catalogue.current and catalogue.current.kind == "pin":
-            click.echo(f"the pinned model {catalogue.current.id} stays in use until it is unpinned", err=True)
-    click.echo(generation.id)
+        for pushed in stored.pushed:
+            _replace(catalogue, pushed.role, StoredModel(job, None, pushed=(pushed,)), pushed.id)
+            click.echo(f"the {pushed.role} is in use until another is pushed, or `models unpin`", err=True)
+        if stored.generation:
+            _push_generation(catalogue, stored, stored.generation, pin=pin)
+    click.echo((stored.generation or stored.pushed[0]).id)
+
+
+def _push_generation(catalogue: Catalogue, stored: StoredModel, generation: Generation, *, pin: bool) -> None:
+    """Its baselines go first, so that no record is scored without them."""
+    baselines = stored._replace(generation=None, calls=None, pushed=()) if stored.partitions else None
+    _replace(catalogue, "baselines", baselines, generation.id)
+    _, receipt = catalogue.publish(generation, catalogue.epoch)
+    _confirm(receipt)
+    if pin:
+        _pin(catalogue, generation)
+    elif catalogue.current and catalogue.current.kind == "pin":
+        click.echo(f"the pinned model {catalogue.current.id} stays in use until it is unpinned", err=True)
+
+
+def _replace(catalogue: Catalogue, kind: EntryKind, stored: StoredModel | None, name: str) -> None:
+    if stored:
+        _confirm(catalogue.add(stored, kind, name))
+    _confirm(catalogue.erase([entry for entry in catalogue.entries if entry.kind == kind]))
 
 
 def pin_model(job: Job, name: str | None) -> None:
@@ -76,6 +100,8 @@ def pin_model(job: Job, name: str | None) -> None:
         if entry and entry.fingerprint != catalogue.fingerprint:
             raise ModelError(f"the model {name} was built for other fields than the job's")
         _pin(catalogue, catalogue.load(entry) if entry else None)
+        if entry is None:
+            _confirm(catalogue.erase([each for each in catalogue.entries if each.kind in ("head", "embedding")]))
 
 
 def _pin(catalogue: Catalogue, generation: Generation | None) -> None:
@@ -110,7 +136,7 @@ def _find(models: ModelList, name: str | None) -> Entry:
             raise ModelError("the job has no model yet")
         return models.current
     for entry in models.entries:
-        if entry.id == name:
+        if entry.id == name and entry.kind != "baselines":
             return entry
     raise ModelError(f"the model {name} is not kept; see `streamforest models list`")
 

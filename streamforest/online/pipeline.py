@@ -1,7 +1,7 @@
 """A job's stages, put together once and run in order."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from streamforest.online.incidents.ledger import Ledger
 from streamforest.online.incidents.limits import Limits
 from streamforest.online.incidents.rule import IncidentRule
 from streamforest.online.incidents.trends import Trends
+from streamforest.online.inheritance import Inheritance
 from streamforest.online.labels.flags import Flags
 from streamforest.online.labels.reasons import HeadExplainer
 from streamforest.online.labels.rule import HeadRule
@@ -34,6 +35,7 @@ from streamforest.online.learning.learner import FIRST_MODEL_ROWS, Learner
 from streamforest.online.learning.rebuilding import Rebuilder
 from streamforest.online.reasons import Explainer
 from streamforest.online.rows import Indices, Rows
+from streamforest.online.scoring.pushed import PushedModel
 from streamforest.online.scoring.scorer import Scorer
 from streamforest.online.scoring.temporal import TemporalScore
 from streamforest.online.series.stage import Series
@@ -74,11 +76,18 @@ class Pipeline:
         self.grouper = Grouper(job.name)
         self.supervisor = Supervisor(job, job.labels, self._peek) if job.labels else None
         self.learner = Learner(job, rebuilder, self.supervisor)
+        pace = Pace(job)
+        behaviour = Behaviour(job)
+        newcomers = Newcomers(job)
+        temporal = TemporalScore()
+        heirs = pace, self.counters, self.trailing, behaviour, newcomers, self.baselines, self.series, self.episodes
+        self.inheritance = Inheritance(self.registry, [*heirs, temporal])
 
         self._judging: list[Stage] = [
+            self.inheritance,
             self.clock,
             self.registry,
-            Pace(job),
+            pace,
             self.silence,
             self.departures,
             self.tags,
@@ -88,13 +97,13 @@ class Pipeline:
             self.trailing,
             self.computed,
             Limits(job),
-            Behaviour(job),
-            Newcomers(job),
+            behaviour,
+            newcomers,
             self.baselines,
             self.series,
             self.scorer,
             self.episodes,
-            TemporalScore(),
+            temporal,
             Flags(job),
             self.rule,
             HeadRule(job),
@@ -115,6 +124,7 @@ class Pipeline:
         self.n_partitions = 1  # Of the input.
         self._n_reserved = 0
         self._max_delay = job.incidents.max_delay
+        self.pushed: Sequence[PushedModel] = ()
         self.leads = True  # Whether this replica does what only one should.
         self._has_shared_state = False
         self._notices: list[Notice] = []  # For the replica that leads.
@@ -122,6 +132,9 @@ class Pipeline:
     def run(self, rows: Rows, wall: float | None, *, learns: bool) -> list[Step]:
         """`wall` is the present, for a live job."""
         self._reserve_partitions(int(rows.partitions.max(initial=0)) + 1)
+        if self.inheritance.donor:
+            self._reserve_partitions(self.n_partitions)
+            self.inheritance.settle(spared=self.ledger.slots)
         stages = self.stages if learns else self._judging
         steps: list[Step] = []
         done = 0
@@ -140,8 +153,10 @@ class Pipeline:
                 size = min(size, self.supervisor.rows_to_check)
             size = self._follow_verdicts(rows.times[done : done + size])
             step = Step(self._take_fitting(rows, done, size), self.learner.model, wall)
+            step.pushed = self.pushed
             self._pass_notices()
             self._reserve_entities(len(step))
+            self.inheritance.welcome(step.rows)
             for stage in stages:
                 stage.process(step)
             self._pass_notices(step.nows)

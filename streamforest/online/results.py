@@ -83,6 +83,14 @@ class Outcome:
         return [ResultColumns(step.rows.ids, self._describe(step)) for step in self.steps]
 
     def _describe(self, step: Step) -> Members:
+        members = self._describe_own(step)
+        if step.pushed and step.model is None:
+            members |= {"status": Constant("scored"), "model": Constant(step.pushed[0].pushed.id)}
+        for model in step.pushed:
+            members |= model.describe(step)
+        return members
+
+    def _describe_own(self, step: Step) -> Members:
         members: Members = {}
         if step.rows.entities is not None:
             members["entity"] = step.rows.entities.tolist()

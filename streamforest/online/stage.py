@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from itertools import islice
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -169,6 +169,15 @@ class Stage:
         """Clear these slots for other entities."""
         for table in self.by_entity.values():
             table.clear(slots)
+
+    def inherit(self, donor: Self, theirs: Indices, slots: Indices) -> None:
+        """Replace these slots' state by that of some entities in another job's stage."""
+        self.forget(slots)
+        for name, table in self.by_entity.items():
+            table.write(slots, donor.by_entity[name].read(theirs))
+
+    def inherit_shared(self, donor: Self) -> None:
+        self.restore_shared(donor.snapshot_shared())
 
     def expect_moves(self, slots: Indices) -> None:
         """Partitions have been added, so these entities may now report to another replica."""

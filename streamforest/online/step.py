@@ -1,6 +1,6 @@
 """Some rows on their way through the stages, with all that the stages find out about them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from streamforest.trees.tables import Floats
 if TYPE_CHECKING:
     from streamforest.online.scoring.generation import Generation
     from streamforest.online.scoring.head import Predictions
+    from streamforest.online.scoring.pushed import PushedModel
     from streamforest.trees.leaves import Leaves
 
 LONGEST_STEP = 4_096  # Rows, which then fit the processor's cache. With fewer, a step's fixed costs begin to tell.
@@ -26,6 +27,7 @@ class Step:
     def __init__(self, rows: Rows, model: "Generation | None", wall: float | None) -> None:
         self.rows = rows
         self.model = model  # One scores the whole step. None during the warm-up.
+        self.pushed: Sequence[PushedModel] = ()  # Their answers are made with the results.
         self.wall = wall  # The present, in epoch seconds. Only a live job has one.
 
     def __len__(self) -> int:

@@ -1,5 +1,7 @@
 """The textbook isolation forest, as a scikit-learn estimator."""
 
+import math
+from functools import cached_property
 from typing import Any, ClassVar, Self
 from warnings import warn
 
@@ -13,6 +15,10 @@ from streamforest.estimator import COUNT, SHARE, Constraints, TreeEstimator, che
 from streamforest.trees.tables import Floats, Table
 
 _AUTO_OFFSET = -0.5  # The paper's: a row that is isolated at the average depth scores 0.5.
+# Copying so many of the training rows takes a few percent of a fit.
+_REFERENCE_VALUES = 65_536
+_LEAST_REFERENCE_ROWS = 1_024
+_MOST_REFERENCE_ROWS = 8_192
 
 _PARAMETERS = OUTLIER_PARAMETERS | {
     "contamination": Entry(
@@ -44,7 +50,7 @@ class IsolationForest(OutlierEstimator):
     _parameter_constraints: ClassVar[Constraints] = OutlierEstimator._parameter_constraints | {
         "max_features": [COUNT, SHARE]
     }
-    _stored = (*TreeEstimator._stored, "_model", "offset_")
+    _stored = (*TreeEstimator._stored, "_model", "offset_", "_reference_scores")
 
     def __init__(
         self,
@@ -89,11 +95,23 @@ class IsolationForest(OutlierEstimator):
                 n_threads=self._count_threads(),
             )
             self._model = self._model.join(model) if trees.start else model
+        self._keep_reference(X)
         self.offset_ = _AUTO_OFFSET
         if self.contamination != "auto":
             scores = self._model.raw_score(X, n_threads=self._count_threads())
             self.offset_ = float(np.quantile(-scores, self.contamination))
         return self
+
+    def _keep_reference(self, X: Table) -> None:
+        """Scoring them now would double the time to fit."""
+        count = min(max(_REFERENCE_VALUES // X.shape[1], _LEAST_REFERENCE_ROWS), _MOST_REFERENCE_ROWS)
+        self._reference_rows = X[:: math.ceil(X.shape[0] / count)].copy()
+        self.__dict__.pop("_reference_scores", None)
+
+    @cached_property
+    def _reference_scores(self) -> Floats:
+        """What a stream calibrates it by. They are saved, and the rows are not."""
+        return self._model.raw_score(self._reference_rows)
 
     def _choose_sample_size(self, n_rows: int, weights: Floats | None) -> int:
         if self.max_samples == "auto":

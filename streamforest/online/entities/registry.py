@@ -124,6 +124,10 @@ class Registry(Stage):
             self._name_hashes.array[new] = self._names.find_stable_hashes(new)
         return slots
 
+    def count_rows(self, slots: Indices) -> NDArray[np.int64]:
+        counts: NDArray[np.int64] = self._entities.array["n_rows"][slots]
+        return counts
+
     def find_share(self, partition: int) -> Share:
         used = self._used
         return Share(partition, np.flatnonzero((used["n_rows"] > 0) & (used["partition"] == partition)))

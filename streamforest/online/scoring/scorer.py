@@ -106,7 +106,8 @@ class Scorer(Stage):
     def _predict(self, model: Generation, step: Step) -> None:
         if model.embedding and (model.head or self._job.output.embedding):
             step.leaves = model.embedding.apply(step.features)
-        if model.head and self._job.labels:
+        has_pushed_head = any(each.pushed.role == "head" for each in step.pushed)
+        if model.head and self._job.labels and not has_pushed_head:
             table = model.make_head_table(self._job.labels, step.head_inputs, step.leaves, step.raw_scores)
             step.predictions = model.head.predict(table)
 

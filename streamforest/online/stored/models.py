@@ -12,6 +12,7 @@ from streamforest.job import Job, Plugin
 from streamforest.online.processor import Processor
 from streamforest.online.scoring.generation import Embedding, Generation
 from streamforest.online.scoring.head import Head
+from streamforest.online.scoring.pushed import Pushed, PushedModel
 from streamforest.online.stage import Part
 from streamforest.online.stored import migration, snapshots
 from streamforest.online.stored.kinds import MODEL_KINDS
@@ -26,6 +27,7 @@ class StoredModel(NamedTuple):
     partitions: Mapping[int, Part] = {}  # In a file: each one's state and samples,
     shared: Part | None = None  # what they share,
     calls: Part | None = None  # and what `Processor.process` keeps.
+    pushed: tuple[Pushed, ...] = ()
 
 
 def _describe_job(job: Job) -> dict[str, Any]:
@@ -71,6 +73,7 @@ JOB_KINDS = (
         "categories",
     ),
     Kind.of("generation", Generation, "id", "n_rows", "population", "categories", "detector", "embedding", "head"),
+    Kind("pushed", Pushed, Pushed, vars),
     Kind.of("stored_job", StoredModel, *StoredModel._fields),
     *migration.make_old_kinds(Kind.of("stored_job", StoredModel).make),
 )
@@ -101,15 +104,21 @@ def store_processor(processor: Processor) -> StoredModel:
             part |= snapshots.snapshot_labels(processor, partition)
         parts[partition] = part
     shared = snapshots.snapshot_shared(processor)
-    return StoredModel(processor.job, pipeline.learner.model, parts, shared, processor.snapshot_calls())
+    pushed = tuple(model.pushed for model in pipeline.pushed)
+    return StoredModel(processor.job, pipeline.learner.model, parts, shared, processor.snapshot_calls(), pushed)
+
+
+def check_suits(stored: StoredModel, job: Job) -> None:
+    if snapshots.fingerprint(job) != snapshots.fingerprint(stored.job):
+        raise ModelError(
+            "the model was fitted with other fields, functions, time, entity, seasons or labels than the job's"
+        )
 
 
 def restore_processor(stored: StoredModel, job: Job | None = None) -> Processor:
     """`job` takes the place of the stored one, which can name no plugin."""
-    if job and snapshots.fingerprint(job) != snapshots.fingerprint(stored.job):
-        raise ModelError(
-            "the model was fitted with other fields, functions, time, entity, seasons or labels than the job's"
-        )
+    if job:
+        check_suits(stored, job)
     processor = Processor(job or stored.job)
     try:
         for partition, part in stored.partitions.items():
@@ -122,6 +131,7 @@ def restore_processor(stored: StoredModel, job: Job | None = None) -> Processor:
             processor.restore_calls(stored.calls)
         if stored.generation:
             processor.pipeline.learner.adopt(stored.generation)
+        processor.pipeline.pushed = [PushedModel(pushed, processor.job) for pushed in stored.pushed]
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, OSError) as error:
         raise ModelError(f"the stored state does not fit its job ({type(error).__name__})") from None
     return processor

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -157,6 +157,20 @@ class Trailing(Stage):
         self._roots.write(share.slots, self._build(entries, operations).reshape(-1, len(self._plan.trees)))
         self._owners.write(share.slots, {"lag": part["lags"], "home": np.full(len(share.slots), share.partition)})
         self._clocks.write(np.array([share.partition]), part["clock"])
+
+    def inherit(self, donor: Self, theirs: Indices, slots: Indices) -> None:
+        if not len(self.columns):
+            return
+        sizes, keys, values = list_entries(donor._arena, donor._roots.array[theirs].ravel())
+        operations = np.tile(self._plan.trees["operation"], len(slots))
+        roots = self._build(Entries(sizes, keys[: sizes.sum()], values[: sizes.sum()]), operations)
+        self._roots.write(slots, roots.reshape(-1, len(self._plan.trees)))
+
+    def inherit_shared(self, donor: Self) -> None:
+        """Its spans have been filling for as long as the donor's."""
+        begun = donor._clocks.array[donor._clocks.array["has_begun"]]
+        if len(begun):
+            self._clocks.array[~self._clocks.array["has_begun"]] = begun[0]
 
     def restore_shared(self, part: Part) -> None:
         super().restore_shared(part)

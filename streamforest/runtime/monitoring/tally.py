@@ -19,7 +19,7 @@ class Tally:
         self.model_seconds = 0.0
 
     def add(self, outcome: Outcome) -> None:
-        unscored = int(np.count_nonzero(np.isnan(outcome.scores)))
+        unscored = sum(len(step) for step in outcome.steps if step.model is None and not step.pushed)
         self.by_status["scored"] += len(outcome.scores) - unscored
         self.by_status["warming_up"] += unscored
         self.add_unjudged(outcome.dead_letters, outcome.counts)

@@ -1,4 +1,4 @@
-"""The models topic: the last few models of a job, and any that is pinned."""
+"""The models topic: the last few models of a job, any that is pinned, and what has been pushed beside them."""
 
 import re
 import secrets
@@ -9,19 +9,21 @@ from typing import Literal, NamedTuple
 from streamforest.errors import ModelError
 from streamforest.job import Job
 from streamforest.online.scoring.generation import Generation
-from streamforest.online.stored.models import JOB_KINDS, StoredModel
+from streamforest.online.stored.models import StoredModel
 from streamforest.online.stored.snapshots import fingerprint
-from streamforest.packing import pack, unpack
 from streamforest.records.batch import Batch
 from streamforest.runtime.kafka.chunks import ChunkStore, StoredValue, erase_values, write_values
 from streamforest.runtime.kafka.connection import Cluster
 from streamforest.runtime.kafka.sink import KafkaReceipt
 from streamforest.runtime.kafka.tail import Tail, do_nothing
+from streamforest.runtime.offline.model_files import pack_model, unpack_model
 
+EntryKind = Literal["model", "pin", "head", "embedding", "baselines"]
 KEPT_MODELS = 10
+_BASELINES_SECONDS = 30 * 86_400  # An entity that has not come by then has little use for its old state.
 _ABANDONED_SECONDS = 3_600  # A model that is still half written after this long has lost its writer.
 # The fields of an `Entry`, and a random part. Eleven digits of seconds stay within the years that a date can have.
-_NAME = re.compile(r"(model|pin)/[^/]*/\d{1,20}/[^/]*/\d{1,20}/\d{1,11}/[^/]*")
+_NAME = re.compile(r"(model|pin|head|embedding|baselines)/[^/]*/\d{1,20}/[^/]*/\d{1,20}/\d{1,11}/[^/]*")
 
 
 class Entry(NamedTuple):
@@ -53,7 +55,12 @@ class ModelList:
     @property
     def current(self) -> Entry | None:
         """The one that replicas score with."""
-        return next((entry for entry in reversed(self.entries) if entry.fingerprint == self.fingerprint), None)
+        return self.find_latest("model", "pin")
+
+    def find_latest(self, *kinds: EntryKind) -> Entry | None:
+        """That suits the job."""
+        fitting = (entry for entry in reversed(self.entries) if entry.fingerprint == self.fingerprint)
+        return next((entry for entry in fitting if entry.kind in kinds), None)
 
     @property
     def epoch(self) -> int:
@@ -76,11 +83,17 @@ class ModelList:
         return self._store.read(entry.place)
 
     def load(self, entry: Entry) -> Generation:
+        generation = self.load_whole(entry).generation
+        if generation is None:
+            raise ModelError(f"{entry.id} is a pushed {entry.kind}, which is in use until `models unpin`")
+        return generation
+
+    def load_whole(self, entry: Entry) -> StoredModel:
         try:
-            generation: Generation = unpack(self.read(entry), JOB_KINDS).generation
+            stored: StoredModel = unpack_model(self.read(entry))
         except ModelError as error:
             raise ModelError(f"cannot load the model {entry.id}: {error}") from None
-        return generation
+        return stored
 
 
 class Catalogue(ModelList):
@@ -94,10 +107,18 @@ class Catalogue(ModelList):
     def publish(
         self, generation: Generation, epoch: int, kind: Literal["model", "pin"] = "model"
     ) -> tuple[StoredValue, KafkaReceipt]:
+        return self._write(StoredModel(self._job, generation), kind, epoch, generation.id, generation.n_rows)
+
+    def add(self, stored: StoredModel, kind: EntryKind, name: str) -> KafkaReceipt:
+        """A head, an embedding or baselines. The latest of each goes with whatever model is current."""
+        return self._write(stored._replace(job=self._job), kind, self.epoch, name, 0)[1]
+
+    def _write(
+        self, stored: StoredModel, kind: EntryKind, epoch: int, model_id: str, n_rows: int
+    ) -> tuple[StoredValue, KafkaReceipt]:
         suffix = secrets.token_hex(4)  # A name is never used again.
-        name = f"{kind}/{self.fingerprint}/{epoch}/{generation.id}/{generation.n_rows}/{int(time.time())}/{suffix}"
-        value = pack(StoredModel(self._job, generation), JOB_KINDS)
-        (place,), receipt = write_values(self._cluster.sink, self._cluster.models, 0, {name: value})
+        name = f"{kind}/{self.fingerprint}/{epoch}/{model_id}/{n_rows}/{int(time.time())}/{suffix}"
+        (place,), receipt = write_values(self._cluster.sink, self._cluster.models, 0, {name: pack_model(stored)})
         return place, receipt
 
     def erase(self, entries: list[Entry]) -> KafkaReceipt:
@@ -108,4 +129,6 @@ class Catalogue(ModelList):
         unfinished = map(Entry.of, self._store.chunks.keys() - {entry.place for entry in self.entries})
         abandoned = [entry for entry in unfinished if entry.time < time.time() - _ABANDONED_SECONDS]
         models = [entry for entry in self.entries if entry.kind == "model" and entry not in replaced]
-        return self.erase([*models[:-KEPT_MODELS], *abandoned, *replaced])
+        long_ago = time.time() - _BASELINES_SECONDS
+        stale = [entry for entry in self.entries if entry.kind == "baselines" and entry.time < long_ago]
+        return self.erase([*models[:-KEPT_MODELS], *abandoned, *stale, *replaced])

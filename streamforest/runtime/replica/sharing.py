@@ -7,9 +7,12 @@ from collections import deque
 from typing import NamedTuple
 
 from streamforest.errors import PassingError
+from streamforest.online.inheritance import Donor
 from streamforest.online.processor import Processor
 from streamforest.online.scoring.generation import Generation
+from streamforest.online.scoring.pushed import PushedModel
 from streamforest.online.stored import snapshots
+from streamforest.online.stored.models import restore_processor
 from streamforest.runtime.kafka.chunks import ChunkStore, StoredValue
 from streamforest.runtime.kafka.connection import Cluster
 from streamforest.runtime.kafka.sink import KafkaReceipt
@@ -50,6 +53,8 @@ class Sharing:
         self._shared: Generation | None = None  # The last that was published or adopted.
         self._update: Entry | None = None  # That one, if it was published as an update of the one before.
         self._current: Entry | None = None
+        self._pushed: list[Entry] = []
+        self._baselines: Entry | None = None
         self._published: deque[StoredValue] = deque(maxlen=_REMEMBERED_PUBLICATIONS)
         self._receipts: list[KafkaReceipt] = []
         self._samples = ChunkStore(self._is_others_sample)
@@ -67,6 +72,7 @@ class Sharing:
         """Follow the models topic, and if this replica trains, gather samples and publish. It never waits."""
         self.catalogue.refresh()
         self._follow()
+        self._follow_additions()
         is_trainer = TRAINER_PARTITION in self._checkpoints.held
         if is_trainer:
             self._renew_claim()
@@ -118,6 +124,22 @@ class Sharing:
             self._shared = learner.model
             self._update = None
         self._current = entry
+
+    def _follow_additions(self) -> None:
+        pipeline = self._processor.pipeline
+        entries = list(filter(None, map(self.catalogue.find_latest, ("head", "embedding"))))
+        if entries != self._pushed:
+            self._pushed = entries
+            stored = map(self.catalogue.load_whole, entries)
+            pipeline.pushed = [PushedModel(pushed, self._processor.job) for each in stored for pushed in each.pushed]
+        entry = self.catalogue.find_latest("baselines")
+        if entry != self._baselines:
+            self._baselines = entry
+            pipeline.inheritance.donor = None if entry is None else self._load_donor(entry)
+
+    def _load_donor(self, entry: Entry) -> Donor:
+        donor = restore_processor(self.catalogue.load_whole(entry), self._processor.job).pipeline
+        return Donor(entry.place.name, donor.registry, donor.inheritance.heirs)
 
     def _renew_claim(self) -> None:
         is_confirmed = self.epoch is not None and self.epoch >= self.catalogue.epoch

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamforest.jit import inline
+from streamforest.online.entities.pace import LONGEST_GAP
 
 _MEMORY = 64  # Gaps.
 _PRIOR_GAPS = 1.0  # The population's usual gap counts as so many of the entity's own.
@@ -18,6 +19,7 @@ _VISIT_SHARE = 1 / 4  # Of the usual gap. A longer one starts a visit.
 _LEAST_GAP_SHARE = 1 / 1_000  # Of the usual gap. So one record that is sent twice is no burst.
 _BUSY_FACTOR = 2.0  # Any entity has hours in which it is this much faster.
 _ENDING_GAPS = 10.0  # A pause of so many of a burst's own gaps ends it.
+_LONGEST_GAPS = 16.0  # A longer gap counts as so many usual ones, or all after an outage would seem a burst.
 _MOST_GAPS = 2**16 - 1
 
 RHYTHM = np.dtype(
@@ -36,7 +38,9 @@ POPULATION_RHYTHM = np.dtype([("n_gaps", "f8"), ("mean_gap", "f8")])
 @inline
 def take_gap(rhythm: Any, time: float) -> float:
     """The seconds since its last record, or NaN for its first. A late record is as far away as an early one."""
-    gap = abs(time - rhythm.last_at) if rhythm.is_seen else math.nan
+    gap = abs(time - rhythm.last_at)
+    if gap > LONGEST_GAP or not rhythm.is_seen:
+        gap = math.nan
     rhythm.last_at = time
     rhythm.is_seen = True
     return gap
@@ -70,7 +74,9 @@ def extend_burst(rhythm: Any, gap: float, usual_gap: float) -> float:
 
 
 @inline
-def learn_gap(rhythm: Any, population: Any, gap: float) -> None:
+def learn_gap(rhythm: Any, population: Any, gap: float, usual_gap: float) -> None:
+    if usual_gap > 0:
+        gap = min(gap, _LONGEST_GAPS * usual_gap)
     if rhythm.n_gaps < _YOUNG_GAPS:
         population.n_gaps = min(population.n_gaps + 1, _POPULATION_MEMORY)
         population.mean_gap += (gap - population.mean_gap) / population.n_gaps

@@ -50,6 +50,7 @@ from streamforest.records.layout import Layout
 from streamforest.trees.tables import Floats
 
 _SUSPECT = 4.0  # An event with this score teaches nothing, and nor does the rest of its visit.
+_UNLEARNT_BURST = 2.0  # From this surprise on, or a long burst would become the usual pace before it was suspect.
 _ORDINARY = 0.9  # Of each surprise, this much is not added, so that many ordinary fields do not drown one that is not.
 _SURPRISE_PER_DEVIATION = 1.5  # At the most. A normal distribution has that at 7 deviations.
 _TEMPERED_SURPRISE = 4.5  # Past this a number's grows slowly, since its far tail may be heavier than its near one.
@@ -207,7 +208,9 @@ def _follow(own: _Own, population: _Population, settings: _Settings, rows: _Rows
             conduct.habit = max(conduct.habit, burst.full_surprise)
         found.is_in_burst[row] = is_suspect and burst.surprise >= _SUSPECT
         rhythm = own.rhythms[rows.slots[row]]
-        if found.is_in_burst[row] and is_overdue(settings.relearning, burst.seconds, rhythm.burst_gaps, rhythm.n_gaps):
+        if burst.surprise >= _UNLEARNT_BURST and is_overdue(
+            settings.relearning, burst.seconds, rhythm.burst_gaps, rhythm.n_gaps
+        ):
             adopt_burst(rhythm)
 
 
@@ -351,8 +354,8 @@ def _learn_numbers(
     is_habit: bool,
 ) -> None:
     slot = rows.slots[row]
-    if not math.isnan(burst.gap):
-        learn_gap(own.rhythms[slot], population.rhythm[0], burst.gap)
+    if not math.isnan(burst.gap) and (is_habit or burst.surprise < _UNLEARNT_BURST):
+        learn_gap(own.rhythms[slot], population.rhythm[0], burst.gap, burst.usual_gap)
     for field, column in enumerate(settings.numbers):
         value = rows.judged[row, column]
         if math.isfinite(value):

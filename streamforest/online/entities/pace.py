@@ -13,6 +13,7 @@ from streamforest.online.stage import Stage, Table
 from streamforest.online.step import Step
 from streamforest.trees.tables import Floats
 
+LONGEST_GAP = 366 * 86_400.0  # Seconds. A longer one is from a time such as 1970.
 _MEMORY = 32  # Intervals that the means cover.
 _LEAST_INTERVALS = 20  # To call an entity regular.
 _LEAST_SHUFFLED_INTERVALS = 64  # The same where its rows come out of order, which chance can mimic for longer.
@@ -129,7 +130,7 @@ def _learn(pace: Any, time: float, now: float) -> None:
     pace.repeats += ((advance == 0) - pace.repeats) / _MEMORY
     if advance == 0:
         return
-    if -advance > max(_MOST_DISORDER, 2 * pace.interval):  # This time is wrong, or the last one was.
+    if advance > LONGEST_GAP or -advance > max(_MOST_DISORDER, 2 * pace.interval):  # This time is wrong, or the last.
         pace.newest = time
         return
     pace.newest = max(pace.newest, time)

@@ -139,6 +139,17 @@ def test_a_regular_customer_who_stays_away_is_not_silent():
     assert story(processor) == []
 
 
+@pytest.mark.parametrize("pause", [3 * DAY, NOW])
+def test_neither_an_outage_nor_a_start_in_1970_makes_busy_entities_burst(pause):
+    times = NOW + np.random.default_rng(0).exponential(0.2, 9_000).cumsum()
+    times[: 40 if pause == NOW else 6_000] -= pause
+    cards = np.random.default_rng(1).integers(20, size=len(times)).tolist()
+    processor = Processor(Job.from_dict(JOB))
+    results = processor.process(pay(time, f"c{card}") for time, card in zip(times.tolist(), cards, strict=True))
+    assert sum(result["anomaly"] for result in results) < 20
+    assert story(processor) == []
+
+
 def test_units_change_nothing():
     def score(unit):
         processor = Processor(Job.from_dict(JOB))

@@ -47,7 +47,7 @@ def compare_isolation(X):
 
 
 def compare_embedding(X):
-    models = {"ours": RandomTreesEmbedding(), "theirs": sklearn.ensemble.RandomTreesEmbedding()}
+    models = {"ours": RandomTreesEmbedding(splitter="random"), "theirs": sklearn.ensemble.RandomTreesEmbedding()}
     seconds = [
         race({name: partial(getattr(model, step), X) for name, model in models.items()}, 3)
         for step in ("fit", "transform")

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from streamforest.detectors.estimators.anomaly_forest import AnomalyForest as AnomalyForest
     from streamforest.detectors.estimators.isolation_forest import IsolationForest as IsolationForest
     from streamforest.embed.embedding import RandomTreesEmbedding as RandomTreesEmbedding
+    from streamforest.embed.similarity import nearest as nearest
+    from streamforest.embed.similarity import similarity as similarity
     from streamforest.heads.estimators.bagging import BaggingClassifier as BaggingClassifier
     from streamforest.heads.estimators.bagging import BaggingRegressor as BaggingRegressor
     from streamforest.heads.estimators.decision_trees import DecisionTreeClassifier as DecisionTreeClassifier
@@ -38,7 +40,9 @@ _MODULES = {
     "RandomTreesEmbedding": "embed.embedding",
     "RareEventClassifier": "heads.estimators.rare_events",
     "load": "persistence",
+    "nearest": "embed.similarity",
     "save": "persistence",
+    "similarity": "embed.similarity",
 }
 
 __all__ = list(_MODULES)

@@ -1,4 +1,4 @@
-"""Rows as the leaves that they reach in random trees."""
+"""Rows as the leaves that they reach in trees that are grown without labels."""
 
 from typing import Any, ClassVar, Self
 
@@ -7,18 +7,28 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 from sklearn.base import TransformerMixin
+from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from streamforest.categories import encode_ranks
 from streamforest.docstrings import CATEGORY_ATTRIBUTES, UNSUPPORTED, Entry, document
-from streamforest.embed.similarity import share_in_common
+from streamforest.embed.growth import MOST_DEPTH, grow_neighbour_forest
+from streamforest.embed.similarity import nearest, similarity
 from streamforest.estimator import CategoryEstimator, Constraints, check_weights, resolve_size
 from streamforest.trees.forest import Forest
 from streamforest.trees.leaves import Leaves, find_leaves
 from streamforest.trees.random_splits import grow_random_forest
 from streamforest.trees.tables import Floats, Table
 
+_MOST_NEIGHBOUR_FEATURES = 1_024  # Choosing splits takes a dense sample, and compares every pair of columns.
+
 _PARAMETERS = {
+    "splitter": Entry(
+        '{"auto", "random"}',
+        '"auto" chooses splits that keep neighbours together. "random" draws them as scikit-learn does, which is'
+        f' quicker to fit. So does "auto" with a `max_depth` over {MOST_DEPTH} or None, with any other limit on growth,'
+        f" or with more than {_MOST_NEIGHBOUR_FEATURES:,} features.",
+    ),
     "sparse_output": Entry("bool", "Whether `transform` gives a CSR matrix, or a dense array."),
     "min_weight_fraction_leaf": Entry("float", UNSUPPORTED),
     "max_leaf_nodes": Entry("None", UNSUPPORTED),
@@ -39,11 +49,15 @@ class RandomTreesEmbedding(TransformerMixin, CategoryEstimator):  # type: ignore
     (1000, 10)
     >>> embedding.transform(X).nnz
     10000
+    >>> similarities, places = embedding.nearest(X[:1], among=embedding.apply(X), n_neighbors=3)
+    >>> int(places[0, 0])
+    0
     """
 
     _model: Forest
     _parameter_constraints: ClassVar[Constraints] = CategoryEstimator._parameter_constraints | {
-        "sparse_output": ["boolean"]
+        "sparse_output": ["boolean"],
+        "splitter": [StrOptions({"auto", "random"})],
     }
     _unsupported: ClassVar[dict[str, Any]] = {
         "min_weight_fraction_leaf": 0.0,
@@ -63,6 +77,7 @@ class RandomTreesEmbedding(TransformerMixin, CategoryEstimator):  # type: ignore
         max_leaf_nodes: None = None,
         min_impurity_decrease: float = 0.0,
         sparse_output: bool = True,
+        splitter: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -87,19 +102,34 @@ class RandomTreesEmbedding(TransformerMixin, CategoryEstimator):  # type: ignore
         if (weights := check_weights(sample_weight, X)) is not None:
             X = X[weights > 0]
         if trees := self._new_members():
-            forest = grow_random_forest(
-                X,
-                n_trees=len(trees),
-                sample_size=X.shape[0],
-                max_depth=self.max_depth,
-                seed=self._draw_seed(),
-                min_samples_split=resolve_size(self.min_samples_split, X.shape[0], round_up=True),
-                min_samples_leaf=resolve_size(self.min_samples_leaf, X.shape[0], round_up=True),
-                first_tree=trees.start,
-                n_threads=self._count_threads(),
-            ).forest
+            forest = self._grow_for_neighbours(X, trees) if self._chooses_splits() else self._grow_at_random(X, trees)
             self._model = self._model.join(forest) if trees.start else forest
         return self
+
+    def _chooses_splits(self) -> bool:
+        """Those are found on a sample, which cannot fill deep trees, nor say how many rows of X a node has."""
+        is_shallow = self.max_depth is not None and self.max_depth <= MOST_DEPTH
+        has_other_limit = self.min_samples_split != 2 or self.min_samples_leaf != 1
+        is_narrow = self.n_features_in_ <= _MOST_NEIGHBOUR_FEATURES
+        return self.splitter == "auto" and is_shallow and is_narrow and not has_other_limit
+
+    def _grow_for_neighbours(self, X: Table, trees: range) -> Forest:
+        earlier = self._model if trees.start else None
+        seed = self._draw_seed()
+        return grow_neighbour_forest(X, n_trees=len(trees), max_depth=self.max_depth, seed=seed, earlier=earlier)
+
+    def _grow_at_random(self, X: Table, trees: range) -> Forest:
+        return grow_random_forest(
+            X,
+            n_trees=len(trees),
+            sample_size=X.shape[0],
+            max_depth=self.max_depth,
+            seed=self._draw_seed(),
+            min_samples_split=resolve_size(self.min_samples_split, X.shape[0], round_up=True),
+            min_samples_leaf=resolve_size(self.min_samples_leaf, X.shape[0], round_up=True),
+            first_tree=trees.start,
+            n_threads=self._count_threads(),
+        ).forest
 
     def _count_members(self) -> int:
         return self._model.n_trees
@@ -125,12 +155,28 @@ class RandomTreesEmbedding(TransformerMixin, CategoryEstimator):  # type: ignore
         return one_hot if self.sparse_output else one_hot.toarray()
 
     def similarity(self, X: Table, Y: Table | None = None) -> Floats:
-        """(len(X), len(Y)): the share of trees in which two rows reach the same leaf. Y is X unless given."""
-        leaves = self.apply(X)
-        return share_in_common(leaves, leaves if Y is None else self.apply(Y))
+        """The share of trees in which two rows reach the same leaf.
+
+        Parameters
+        ----------
+        X, Y : rows as for `fit`, or their leaves from `apply`
+            Y is X unless given. With as many trees as features, both are taken as rows: for leaves, call
+            `streamforest.similarity`.
+
+        Returns
+        -------
+        ndarray of shape (len(X), len(Y))
+        """
+        return similarity(self._as_leaves(X), None if Y is None else self._as_leaves(Y))
 
     def nearest(self, X: Table, among: Table, n_neighbors: int = 5) -> tuple[Floats, NDArray[np.intp]]:
         """For each row of X, find the rows of `among` that are most like it.
+
+        Parameters
+        ----------
+        X, among : rows or leaves
+            As for `similarity`. For many queries, pass `apply(among)`.
+        n_neighbors : int, default=5
 
         Returns
         -------
@@ -139,20 +185,13 @@ class RandomTreesEmbedding(TransformerMixin, CategoryEstimator):  # type: ignore
         places : ndarray of shape (len(X), n_neighbors)
             Those rows' places in `among`. Of rows that tie, the earlier comes first.
         """
-        leaves = self.apply(X)
-        others = self.apply(among)
-        if not 1 <= n_neighbors <= len(others):
-            raise ValueError(f"n_neighbors must be from 1 to {len(others)}, the number of rows to search")
-        similarities = np.empty((len(leaves), n_neighbors))
-        places = np.empty((len(leaves), n_neighbors), np.intp)
-        for row in range(len(leaves)):
-            (shares,) = share_in_common(leaves[row : row + 1], others)
-            least = np.partition(shares, -n_neighbors)[-n_neighbors]
-            candidates = np.flatnonzero(shares >= least)
-            ranking = np.argsort(-shares[candidates], kind="stable")
-            places[row] = candidates[ranking[:n_neighbors]]
-            similarities[row] = shares[places[row]]
-        return similarities, places
+        return nearest(self._as_leaves(X), self._as_leaves(among), n_neighbors)
+
+    def _as_leaves(self, X: Table) -> Any:
+        check_is_fitted(self)
+        table = X if hasattr(X, "shape") else np.asarray(X)
+        is_leaves = table.shape[-1:] == (self._model.n_trees,) and self._model.n_trees != self.n_features_in_
+        return table if is_leaves else self.apply(X)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """A name for each column of `transform`, with its tree and its leaf."""

@@ -188,6 +188,7 @@ class Pipeline:
             self.supervisor.review(now)
         self.learner.memory.review()
         if self.learner.memory.window.size >= FIRST_MODEL_ROWS:
+            self.learner.embedding.current = None  # Nothing has been published, so it too is grown on all.
             self.learner.rebuild(now)
             self.learner.finish_rebuild(patience=None)
 
@@ -226,6 +227,7 @@ class Pipeline:
     def assign(self, held: Collection[int], n_partitions: int) -> None:
         """Call it after `drop`, and before `restore`."""
         self.leads = LEADING_PARTITION in held
+        self.learner.embedding.may_grow = self.leads
         if n_partitions != self.n_partitions:
             self.n_partitions = n_partitions
             self._expect_moves(self.registry.slots)

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from streamforest.embed.similarity import nearest, similarity
 from streamforest.errors import InputError
 from streamforest.job import Job
 from streamforest.online.incidents.events import Event
@@ -29,6 +30,7 @@ from streamforest.records.batch import Batch, DeadLetter, Spans
 from streamforest.records.decode import Decoder
 from streamforest.records.inputs import as_batch
 from streamforest.records.label_messages import LabelDecoder
+from streamforest.trees.leaves import Leaves
 
 _MOST_UNTAKEN_EVENTS = 100_000
 
@@ -87,6 +89,36 @@ class Processor:
         batch = self._make_batch(records)
         self._n_processed += len(batch)
         return self._list_results(batch)
+
+    def transform(self, records: Any) -> Leaves:
+        """Give the leaves that the job would publish as `embedding`, if these records came next. Nothing is learnt.
+
+        Parameters
+        ----------
+        records : dicts, bytes or a frame
+            As for `process`. One that cannot be read, or that the job skips, raises `InputError`.
+
+        Returns
+        -------
+        ndarray of shape (n_records, n_trees), or (n_trees,) for one dict
+            With `every`, there is a row for each bucket that `process` and then `flush` would give.
+
+        Examples
+        --------
+        >>> processor = Processor(Job.from_dict({"name": "hosts", "fields": ["cpu"], "output": {"embedding": True}}))
+        >>> results = processor.process({"cpu": 20 + number % 7} for number in range(1_000))
+        >>> processor.transform({"cpu": 25}).tolist() == results[-1]["embedding"]
+        True
+        """
+        from streamforest.online.transforming import find_published_leaves  # It copies processors, so imports this.
+
+        is_single = isinstance(records, Mapping | bytes | str)
+        leaves = find_published_leaves(self, self._make_batch([records] if is_single else records))
+        return leaves[0] if is_single and len(leaves) == 1 else leaves
+
+    # They need no model. They are here too so that a loaded one has all that a search for like records takes.
+    similarity = staticmethod(similarity)
+    nearest = staticmethod(nearest)
 
     def flush(self) -> list[dict[str, Any]]:
         """At the end of the records: give the results of the buckets that are still open, and hold no event back."""

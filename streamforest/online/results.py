@@ -133,9 +133,10 @@ class Outcome:
         return Sparse(dict(zip(flagged.tolist(), self.explain(step, flagged), strict=True)), len(step))
 
     def _describe_embedding(self, step: Step) -> Members:
-        if not (self.job.output.embedding and step.model and step.model.embedding) or step.leaves is None:
+        if not (step.model and step.model.output_embedding) or step.output_leaves is None:
             return {}
-        return {"embedding": step.leaves.tolist(), "embedding_version": Constant(step.model.embedding.version)}
+        version = Constant(step.model.output_embedding.version)
+        return {"embedding": step.output_leaves.tolist(), "embedding_version": version}
 
 
 def _describe_unscored(batch: Batch, offset: int, status: str) -> dict[str, Any]:

@@ -114,7 +114,8 @@ class Step:
     severities: Floats  # The score or, if more, a measure of how far the worst field is from its baseline.
     is_out_of_range: Bools  # Whether a high score may be due to one value alone, which the model has not seen.
     head_inputs: Floats  # The features and, in a job with labels and entities, the row's behaviour.
-    leaves: "Leaves | None"
+    leaves: "Leaves | None"  # That the head reads.
+    output_leaves: "Leaves | None"  # That are published.
     predictions: "Predictions | None"
     model_seconds: float
 

@@ -15,6 +15,7 @@ from streamforest.online.processor import Processor
 from streamforest.online.regrouping.repeats import Repeats
 from streamforest.online.regrouping.routing import ORIGIN
 from streamforest.online.rows import Rows
+from streamforest.online.scoring.embedding import Embedding
 from streamforest.online.shaping.chance import remove_noise
 from streamforest.online.trailing.sweeping import drop_expired, shrink
 from streamforest.online.trailing.takes import Plan
@@ -64,6 +65,8 @@ def precompile(job: Job) -> None:
         processor.process_batch(batch).encode("json")
     processor.pipeline.note_idle([0], 0.0)
     hash_texts([""])
+    if job.output.embedding:  # So few records may not have been enough for one.
+        Embedding.grow((), np.eye(LEAST_SWEPT_ROWS))
     few = np.eye(2)  # A rebuild's last chunk of rows may be as short.
     DepthModel.fit(few, n_trees=1, sample_size=len(few), seed=0).raw_score(few)
     _precompile_kafka(Spans.join([Spans.of(records)]))

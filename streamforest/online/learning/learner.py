@@ -15,6 +15,7 @@ from streamforest.job import Job
 from streamforest.online.labels.supervisor import Supervisor
 from streamforest.online.learning.episodes import FLAGGED
 from streamforest.online.learning.memory import Memory
+from streamforest.online.learning.publishing import PublishedEmbedding
 from streamforest.online.learning.rebuilding import HeadFailure, Rebuilder, UnfitModel, build_model, describe_failure
 from streamforest.online.learning.window import Sample
 from streamforest.online.scoring.generation import Generation
@@ -45,6 +46,7 @@ class Learner(Stage):
         super().__init__()
         self.model: Generation | None = None
         self.memory = Memory(job)
+        self.embedding = PublishedEmbedding(job)
         self.rows_to_review = FIRST_MODEL_ROWS
         self.swaps = 0
         self.failures = 0
@@ -114,9 +116,10 @@ class Learner(Stage):
         labelled = None
         if self._supervisor and not self._can_keep_head():
             labelled = self._supervisor.gather(self.memory.window.find_cutoff())
-        build = partial(
-            build_model, self._job, self.model, self.memory.gather(now), Sample.join(self._recent), labelled
-        )
+        training = self.memory.gather(now)
+        embedded_rows = self.embedding.choose_rows(training)
+        recent = Sample.join(self._recent)
+        build = partial(build_model, self._job, self.model, training, recent, labelled, embedded_rows)
         self._rebuild = self._rebuilder.start(build)
 
     def refresh_head(self, now: float) -> None:
@@ -141,7 +144,7 @@ class Learner(Stage):
     def _can_keep_head(self) -> bool:
         if not (self._supervisor and self.model):
             return False
-        return self._supervisor.has_current_head(self.model) and self.model.can_pass_head_on(self._job)
+        return self._supervisor.has_current_head(self.model)
 
     def finish_rebuild(self, patience: float | None = 0) -> None:
         """Swap in the model that is being built, if it is ready within so many seconds."""
@@ -214,6 +217,7 @@ class Learner(Stage):
         return {
             "memory": self.memory.snapshot_shared(),
             "model_id": self._model_id,
+            "embedding": self.embedding.current,
             "times": [self._rebuilt_at, self._reviewed_at],
             "counts": [self.rows_to_review, self._n_rows, self._n_flagged],
             "rows_since_rebuild": self._rows_since_rebuild,
@@ -224,6 +228,7 @@ class Learner(Stage):
     def restore_shared(self, part: Part) -> None:
         self.memory.restore_shared(part["memory"])
         self._model_id = part["model_id"]
+        self._restore_embedding(part)
         self._rebuilt_at, self._reviewed_at = map(float, part["times"])
         self.rows_to_review, self._n_rows, self._n_flagged = map(int, part["counts"])
         self.rows_to_review = min(self.rows_to_review, LONGEST_STEP)
@@ -233,6 +238,12 @@ class Learner(Stage):
 
     def merge_shared(self, part: Part) -> None:
         self.memory.merge_shared(part["memory"])
+        self._restore_embedding(part)
+
+    def _restore_embedding(self, part: Part) -> None:
+        self.embedding.restore(part.get("embedding"))  # In format 1, only models held it.
+        if self.model:
+            self.model = self.embedding.pass_on(self.model)
 
     def _keep_model(self, error: PluginError) -> None:
         """Without a model to keep, going on would pass every record unscored."""
@@ -243,7 +254,7 @@ class Learner(Stage):
 
     def _swap(self, model: Generation) -> None:
         self.swaps += self.model is None or self.model.id != model.id
-        self.model = model
+        self.model = self.embedding.pass_on(model)
         self._model_id = model.id
 
     def _is_due(self, now: float) -> bool:

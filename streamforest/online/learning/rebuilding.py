@@ -14,6 +14,7 @@ from streamforest.online.learning.episodes import FLAGGED
 from streamforest.online.learning.window import Sample
 from streamforest.online.scoring.generation import Generation, Training
 from streamforest.plugins.guard import PluginError
+from streamforest.trees.tables import Floats
 
 _MOST_FLAGGED_SHARE = 0.05  # Fifty times what a sound model flags.
 
@@ -51,13 +52,18 @@ class Rebuilder:
 
 
 def build_model(
-    job: Job, current: Generation | None, training: Training, recent: Sample, labelled: Labelled | None
+    job: Job,
+    current: Generation | None,
+    training: Training,
+    recent: Sample,
+    labelled: Labelled | None,
+    embedded_rows: Floats | None = None,
 ) -> Generation:
     """`recent` are rows that looked normal, and that the new model must not flag.
 
-    Without `labelled`, any head of the current model is kept.
+    Without `labelled`, any head of the current model is kept. With `embedded_rows`, an embedding to publish is grown.
     """
-    model = Generation.build(job, training, current.embedding if current else None)
+    model = Generation.build(job, training, embedded_rows)
     if current and recent.size:
         X = encode_rarity(model.categories, recent.values, is_window=True)  # Many of them are in it.
         share = np.mean(model.detector.score(X, recent.is_unknown) >= FLAGGED)
@@ -69,7 +75,7 @@ def build_model(
         try:
             return model.with_head(job.labels, labelled, training)
         except PluginError as error:
-            if current and current.head and current.can_pass_head_on(job):
+            if current and current.head:
                 model = model.with_head_of(current)
             raise HeadFailure(error, model) from error
         except Exception as error:  # Labels must change no score, so the detector is used all the same.

@@ -17,31 +17,14 @@ from streamforest.online.labels.codes import NO
 from streamforest.online.labels.inputs import add_unknown_behaviour, count_behaviour_columns, is_behaviour_known
 from streamforest.online.labels.window import AGE, LABEL, Labelled
 from streamforest.online.rows import Bools
+from streamforest.online.scoring.embedding import Embedding
 from streamforest.online.scoring.head import Head
 from streamforest.online.scoring.plugin_heads import fit_job_head, refit_head
 from streamforest.plugins.detectors import fit_job_detector, refit_detector
-from streamforest.trees.forest import Forest
-from streamforest.trees.leaves import Leaves, find_leaves, prepare
-from streamforest.trees.random_splits import grow_random_forest
+from streamforest.trees.leaves import Leaves, prepare
 from streamforest.trees.tables import Floats
 
-_EMBEDDING_TREES = 32
-_EMBEDDING_DEPTH = 5
-_EMBEDDING_SAMPLE = 1_024
 _ENOUGH_NEGATIVES = 1 / 4  # As a share of the window. With fewer known, the window stands in for them.
-
-
-@dataclass(frozen=True, eq=False)
-class Embedding:
-    """It owns its encoding of categories, so that a row's leaves never change within a version."""
-
-    version: str
-    categories: tuple[Category, ...]
-    forest: Forest
-    is_final: bool  # Grown on a full window.
-
-    def apply(self, features: Floats) -> Leaves:
-        return find_leaves(self.forest, encode_ranks(self.categories, features))
 
 
 class Training(NamedTuple):
@@ -62,12 +45,13 @@ class Generation:
     population: float
     categories: tuple[Category, ...]
     detector: CalibratedDetector
-    embedding: Embedding | None
+    embedding: Embedding | None  # That the head reads.
     head: Head | None
+    output_embedding: Embedding | None = None  # That the job publishes. `Learner` passes it on to later generations.
 
     @classmethod
-    def build(cls, job: Job, training: Training, embedding: Embedding | None) -> Self:
-        """One without a head, so that labels change no score. `embedding` is the one in use."""
+    def build(cls, job: Job, training: Training, embedded_rows: Floats | None) -> Self:
+        """One without a head, so that labels change no score. `embedded_rows` give it an embedding to publish."""
         window = np.ascontiguousarray(training.window)
         name = _make_id(window.data)
         seed = int(name, 16)
@@ -75,13 +59,11 @@ class Generation:
         categories = tuple(Category.fit(window, training.is_unknown, column, training.texts) for column in columns)
         X = encode_rarity(categories, window, is_window=True)
         detector = fit_job_detector(job, X, seed, training.is_unknown)
-        if _needs_new_embedding(job, embedding):
-            X = encode_ranks(categories, window[:MOST_FITTING_ROWS])
-            grown = grow_random_forest(
-                X, n_trees=_EMBEDDING_TREES, sample_size=_EMBEDDING_SAMPLE, max_depth=_EMBEDDING_DEPTH, seed=seed + 1
-            )
-            embedding = Embedding(name, categories, grown.forest, len(window) >= job.window.size)
-        generation = cls(name, len(window), training.population, categories, detector, embedding, None)
+        embedding = None
+        if job.labels and job.labels.embedding:
+            embedding = Embedding.grow_random(name, categories, window[:MOST_FITTING_ROWS], seed + 1)
+        published = None if embedded_rows is None else Embedding.grow(categories, embedded_rows)
+        generation = cls(name, len(window), training.population, categories, detector, embedding, None, published)
         generation.prepare()
         return generation
 
@@ -113,10 +95,6 @@ class Generation:
         detector = refit_detector(job, self.detector, in_use.detector if in_use else None)
         head = refit_head(job, self.head)
         return self if detector is self.detector and head is self.head else replace(self, detector=detector, head=head)
-
-    def can_pass_head_on(self, job: Job) -> bool:
-        """Not if the embedding that it reads is published, and is due to be regrown."""
-        return not (job.output.embedding and _needs_new_embedding(job, self.embedding))
 
     def with_head_of(self, earlier: "Generation") -> "Generation":
         """With the embedding and the encoding of categories that it was fitted on."""
@@ -154,6 +132,8 @@ class Generation:
         row = np.zeros((1, ModelColumns.of(job).size))
         try:
             self.score(row)
+            if self.output_embedding:
+                self.output_embedding.apply(row)
             leaves = self.embedding.apply(row) if self.embedding else None
             if self.head and job.labels:
                 inputs = add_unknown_behaviour(row, count_behaviour_columns(job))
@@ -166,8 +146,8 @@ class Generation:
     def prepare(self) -> None:
         """Build the tables that the scoring thread would otherwise have to."""
         self.detector.prepare()
-        if self.embedding:
-            prepare(self.embedding.forest)
+        for embedding in filter(None, [self.embedding, self.output_embedding]):
+            prepare(embedding.forest)
 
     def score(self, features: Floats, is_unknown: Bools | None = None) -> Floats:
         return self.detector.score(encode_rarity(self.categories, features), is_unknown)
@@ -189,12 +169,6 @@ class Generation:
 def _make_id(data: bytes | memoryview) -> str:
     """The same rows give the same id, and so the same seed."""
     return hashlib.sha256(data).hexdigest()[:12]
-
-
-def _needs_new_embedding(job: Job, embedding: Embedding | None) -> bool:
-    if job.output.embedding:  # A model downstream reads it, so it stays once it is good.
-        return embedding is None or not embedding.is_final or job.output.rebuild_embedding
-    return bool(job.labels and job.labels.embedding)
 
 
 def _lacks_negatives(settings: Labels, labelled: Labelled, training: Training) -> bool:

@@ -61,6 +61,7 @@ class Scorer(Stage):
         step.is_out_of_range = np.zeros(len(step), np.bool_)
         step.head_inputs = make_inputs(step, self._n_behaviour_columns)
         step.leaves = None
+        step.output_leaves = None
         step.predictions = None
         if step.model:
             self._score(step.model, step)
@@ -104,7 +105,9 @@ class Scorer(Stage):
         return np.asarray(is_outside.any(axis=1))
 
     def _predict(self, model: Generation, step: Step) -> None:
-        if model.embedding and (model.head or self._job.output.embedding):
+        if model.output_embedding and self._job.output.embedding:
+            step.output_leaves = model.output_embedding.apply(step.features)
+        if model.embedding and model.head:
             step.leaves = model.embedding.apply(step.features)
         has_pushed_head = any(each.pushed.role == "head" for each in step.pushed)
         if model.head and self._job.labels and not has_pushed_head:

@@ -1,4 +1,4 @@
-"""Reading format 1 as format 2. No other module knows the old layout. Estimators and generations did not change.
+"""Reading format 1 as format 2. No other module knows the old layout. Estimators did not change.
 
 Format 1 kept one record of 25 columns for each entity, and all job-wide state in each partition's part.
 """
@@ -37,6 +37,25 @@ def make_old_kinds(make_stored_model: Callable[..., Any]) -> tuple[Kind, ...]:
         return make_stored_model(job=job, generation=generation, partitions=parts, shared=shared, calls=calls)
 
     return Kind("sample", _NeverWritten, dict, vars), Kind("stored_model", _NeverWritten, make, vars)
+
+
+def accept_old_embeddings(kind: Kind) -> Kind:
+    """One that was not final was still to be regrown. It now stays."""
+
+    def make(is_final: bool = True, **members: Any) -> Any:
+        return kind.make(**members)
+
+    return kind._replace(make=make)
+
+
+def accept_old_generations(kind: Kind) -> Kind:
+    """One embedding was both read by the head and published."""
+
+    def make(**members: Any) -> Any:
+        members.setdefault("output_embedding", members["embedding"])
+        return kind.make(**members)
+
+    return kind._replace(make=make)
 
 
 def upgrade_part(old: Part) -> Part:

@@ -10,7 +10,8 @@ from streamforest.categories import Category
 from streamforest.errors import ModelError
 from streamforest.job import Job, Plugin
 from streamforest.online.processor import Processor
-from streamforest.online.scoring.generation import Embedding, Generation
+from streamforest.online.scoring.embedding import Embedding
+from streamforest.online.scoring.generation import Generation
 from streamforest.online.scoring.head import Head
 from streamforest.online.scoring.pushed import Pushed, PushedModel
 from streamforest.online.stage import Part
@@ -56,7 +57,7 @@ JOB_KINDS = (
     _PLUGIN_DETECTOR._replace(make=PluginDetector.from_stored),
     Kind.of("plugin_model", PluginModel, "X", "y", "columns", "is_classifier", "seed", "seal"),
     Kind.of("category", Category, "column", "hashes", "counts", "commonest", "is_judged"),
-    Kind.of("embedding", Embedding, "version", "categories", "forest", "is_final"),
+    migration.accept_old_embeddings(Kind.of("embedding", Embedding, "version", "categories", "forest")),
     Kind.of(
         "head",
         Head,
@@ -72,8 +73,21 @@ JOB_KINDS = (
         "is_failing",
         "categories",
     ),
-    Kind.of("generation", Generation, "id", "n_rows", "population", "categories", "detector", "embedding", "head"),
     Kind("pushed", Pushed, Pushed, vars),
+    migration.accept_old_generations(
+        Kind.of(
+            "generation",
+            Generation,
+            "id",
+            "n_rows",
+            "population",
+            "categories",
+            "detector",
+            "embedding",
+            "head",
+            "output_embedding",
+        )
+    ),
     Kind.of("stored_job", StoredModel, *StoredModel._fields),
     *migration.make_old_kinds(Kind.of("stored_job", StoredModel).make),
 )

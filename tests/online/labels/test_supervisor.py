@@ -153,17 +153,6 @@ def test_with_positives_only_recent_does_not_mean_positive(settings):
     assert roc_auc_score(X[40_000:, 0] > 2.3, probabilities) > 0.99
 
 
-@pytest.mark.parametrize("is_rebuilt", [False, True])
-def test_a_published_embedding_is_held_once_the_window_is_full(is_rebuilt):
-    fields, output = {"f0": None, "kind": {"type": "category"}}, {"embedding": True, "rebuild_embedding": is_rebuilt}
-    stream, probes = Stream(make_job(fields=fields, output=output, window={"size": 1_024})), []
-    for kinds in (["a", "a", "b"], ["b", "b", "c"]):
-        stream.feed(as_records(normal_rows(6_000, 1), kind=kinds * 2_000))
-        probes += stream.results([b'{"f0": 0.5, "kind": "b"}'])
-    assert probes[0]["model"] != probes[1]["model"]
-    assert [probes[0][name] != probes[1][name] for name in ("embedding", "embedding_version")] == [is_rebuilt] * 2
-
-
 def test_spellings_of_a_class_are_one_and_classes_are_bounded():
     codes = Codes("classes")
     np.testing.assert_array_equal(codes.encode(["True", 1, 1.0, "0", None, np.nan]), [1, 1, 1, 0, np.nan, np.nan])

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streamforest.conversion import from_sklearn as from_sklearn
     from streamforest.detectors.estimators.anomaly_forest import AnomalyForest as AnomalyForest
     from streamforest.detectors.estimators.isolation_forest import IsolationForest as IsolationForest
     from streamforest.embed.embedding import RandomTreesEmbedding as RandomTreesEmbedding
@@ -39,6 +40,7 @@ _MODULES = {
     "RandomForestRegressor": "heads.estimators.forests",
     "RandomTreesEmbedding": "embed.embedding",
     "RareEventClassifier": "heads.estimators.rare_events",
+    "from_sklearn": "conversion",
     "load": "persistence",
     "nearest": "embed.similarity",
     "save": "persistence",

@@ -26,6 +26,8 @@ Constraints = dict[str, list[Any]]
 COUNT = Interval(Integral, 1, None, closed="left")
 SHARE = Interval(RealNotInt, 0, 1, closed="right")
 _NO_TARGETS = "no_validation"  # As `validate_data` spells it.
+# What a fresh fit forgets first: the model, how its columns are read, and what was made from it.
+_OF_ONE_FIT = ("_model", "_categories", "_time_columns", "_members", "_sklearn_tree", "_drawn", "_converted_features")
 
 
 class Hashed(NamedTuple):
@@ -80,7 +82,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         """Checks the parameters too. Gives X, or (X, y) if y is passed; `options` are `validate_data`'s."""
         self._check_parameters()
         if not self._is_warm():
-            for name in ("_model", "_categories", "_time_columns"):
+            for name in _OF_ONE_FIT:
                 self.__dict__.pop(name, None)  # A fit that fails must not leave old trees under new names or classes.
             is_float_table = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype == np.float64
             if is_float_table and y is _NO_TARGETS:

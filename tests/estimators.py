@@ -1,10 +1,12 @@
 """Small, seeded instances of every estimator."""
 
 import numpy as np
+from scipy import sparse
 
 import streamforest
 
 NAMES = [name for name in streamforest.__all__ if name.endswith(("Forest", "Embedding", "Classifier", "Regressor"))]
+WITH_TWINS = [name for name in NAMES if name not in ("AnomalyForest", "RareEventClassifier")]  # In scikit-learn.
 
 
 def make(name, **parameters):
@@ -26,3 +28,10 @@ def make_data(n_rows=300):
 def answers(estimator, X):
     method = next(name for name in ("score_samples", "predict_proba", "predict", "apply") if hasattr(estimator, name))
     return getattr(estimator, method)(X)
+
+
+def twin_answers(estimator, X):
+    """Answers that the two libraries give in the same form."""
+    if hasattr(estimator, "transform"):
+        return sparse.csr_array(estimator.transform(X)).toarray()
+    return estimator.decision_function(X) if hasattr(estimator, "offset_") else answers(estimator, X)

@@ -70,6 +70,11 @@ def impurity(y, weights, criterion):
     """Times the weight. `y` is (n_rows, n_outputs)."""
     if criterion == "squared_error":
         return np.mean(weights @ (y - np.average(y, axis=0, weights=weights)) ** 2)
+    if criterion == "absolute_error":
+        return np.mean([min(weights @ abs(column - middle) for middle in column) for column in y.T])
+    if criterion == "poisson":
+        means = np.average(y, axis=0, weights=weights)
+        return np.mean(weights @ (y * np.log(np.where(y, y, 1) / means))) if means.all() else np.inf
     shares = [[weights[column == label].sum() / weights.sum() for label in set(column)] for column in y.T]
     term = (lambda share: share * (1 - share)) if criterion == "gini" else (lambda share: -share * math.log2(share))
     return weights.sum() * np.mean([sum(map(term, output)) for output in shares])

@@ -32,7 +32,7 @@ def test_parameters_and_defaults_are_scikit_learns(name):
         assert theirs().get_params().items() <= getattr(streamforest, name)().get_params().items()
     with pytest.raises(TypeError, match="n_trees"):
         getattr(streamforest, name)(n_trees=1)
-    for parameter, value in {"monotonic_cst": [1] * 4, "criterion": "poisson"}.items():
+    for parameter, value in {"monotonic_cst": [1] * 4, "criterion": "huber"}.items():
         if parameter in make(name).get_params():
             with pytest.raises(ValueError, match=parameter):
                 make(name, **{parameter: value}).fit(*make_data())

@@ -27,7 +27,8 @@ def test_a_loaded_estimator_is_the_saved_one(name, path):
     assert (type(loaded), loaded.get_params()) == (type(saved), saved.get_params())
     np.testing.assert_array_equal(answers(loaded, frame), answers(saved, frame))
     for attribute in dir(saved):
-        if attribute.endswith("_") and not attribute.startswith("_") and attribute != "estimators_":
+        is_object = attribute in ("estimators_", "estimator_", "tree_")
+        if attribute.endswith("_") and not attribute.startswith("_") and not is_object:
             np.testing.assert_equal(getattr(loaded, attribute), getattr(saved, attribute))
 
 

@@ -28,6 +28,11 @@ def average_path_length(n_rows: ArrayLike) -> Floats:
     return np.where(count > 2, formula, count == 2)
 
 
+def limit_depth(sample_size: int) -> int:
+    """log2, rounded up: anomalies are set apart sooner."""
+    return max(1, (sample_size - 1).bit_length())
+
+
 @dataclass(frozen=True, eq=False)
 class DepthModel:
     """A fitted isolation forest: the `Detector` that goes by depth alone, and to which every NaN is alike."""
@@ -47,7 +52,7 @@ class DepthModel:
     def fit(cls, X: Table, n_trees: int, sample_size: int, seed: int, **options: Any) -> Self:
         """Grow on X (n_rows, n_features), using all rows if there are too few. `options` are `grow_random_forest`'s."""
         sample_size = int(min(sample_size, X.shape[0]))
-        max_depth = max(1, (sample_size - 1).bit_length())  # log2, rounded up: anomalies are set apart sooner.
+        max_depth = limit_depth(sample_size)
         grown = grow_random_forest(
             X, n_trees=n_trees, sample_size=sample_size, max_depth=max_depth, seed=seed, **options
         )

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import sklearn
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
@@ -15,6 +16,8 @@ from streamforest.docstrings import CATEGORY_ATTRIBUTES, UNSUPPORTED, Entry, doc
 from streamforest.embed.growth import MOST_DEPTH, grow_neighbour_forest
 from streamforest.embed.similarity import nearest, similarity
 from streamforest.estimator import CategoryEstimator, Constraints, check_weights, resolve_size
+from streamforest.members import Ensemble, mark_paths
+from streamforest.sklearn_trees import copy_attributes, export, write_random_tree
 from streamforest.trees.forest import Forest
 from streamforest.trees.leaves import Leaves, find_leaves
 from streamforest.trees.random_splits import grow_random_forest
@@ -34,10 +37,15 @@ _PARAMETERS = {
     "max_leaf_nodes": Entry("None", UNSUPPORTED),
     "min_impurity_decrease": Entry("float", UNSUPPORTED),
 }
+_ATTRIBUTES = {
+    "estimators_": Entry(
+        "tuple", "Copies of the trees, as scikit-learn's `ExtraTreeRegressor`, with no counts of rows."
+    )
+}
 
 
-@document(_PARAMETERS, CATEGORY_ATTRIBUTES)
-class RandomTreesEmbedding(TransformerMixin, CategoryEstimator):  # type: ignore[misc]
+@document(_PARAMETERS, CATEGORY_ATTRIBUTES | _ATTRIBUTES)
+class RandomTreesEmbedding(TransformerMixin, CategoryEstimator, Ensemble):  # type: ignore[misc]
     """An unsupervised, sparse embedding in which near rows share leaves. Takes scikit-learn's parameters.
 
     Examples
@@ -192,6 +200,28 @@ class RandomTreesEmbedding(TransformerMixin, CategoryEstimator):  # type: ignore
         table = X if hasattr(X, "shape") else np.asarray(X)
         is_leaves = table.shape[-1:] == (self._model.n_trees,) and self._model.n_trees != self.n_features_in_
         return table if is_leaves else self.apply(X)
+
+    def decision_path(self, X: Table) -> tuple[Any, NDArray[np.int64]]:
+        """A sparse (n_rows, n_nodes) matrix with a one at each node passed, and each tree's first column."""
+        leaves = self.apply(X)
+        return mark_paths(self._model, leaves)
+
+    def to_sklearn(self) -> Any:
+        """An embedding of scikit-learn's with an equal `transform`. It rounds X to float32."""
+        twin = export(self, sklearn.ensemble, n_estimators=len(self))
+        twin.estimators_ = [self._extract_member(index) for index in range(len(self))]
+        twin.estimator_ = sklearn.clone(twin.estimators_[0])
+        twin.n_outputs_ = 1
+        leaves = [np.flatnonzero(member.tree_.children_left < 0) for member in twin.estimators_]
+        encoder = sklearn.preprocessing.OneHotEncoder(categories=leaves, sparse_output=self.sparse_output)
+        twin.one_hot_encoder_ = encoder.fit([[each[0] for each in leaves]])
+        twin._n_features_out = self._model.n_leaves
+        copy_attributes(self, twin, "_sklearn_output_config")
+        return twin
+
+    def _extract_member(self, index: int) -> Any:
+        tree = self._model.take(index, index + 1)
+        return write_random_tree(tree, np.zeros(tree.n_leaves), max_depth=self.max_depth)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """A name for each column of `transform`, with its tree and its leaf."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from streamforest.errors import ModelError
 from streamforest.heads.bags import Bags
+from streamforest.heads.leaf_statistics import LeafStatistics, sum_errors
 from streamforest.heads.leaf_values import LeafValues
 from streamforest.trees.cart.growth import Samples, grow_trees
 from streamforest.trees.cart.pruning import prune
 from streamforest.trees.cart.ranks import rank_table
-from streamforest.trees.cart.rules import GrowthRules
+from streamforest.trees.cart.rules import ABSOLUTE, ENTROPY, POISSON, GrowthRules
 from streamforest.trees.cart.workspace import Targets
 from streamforest.trees.forest import Forest, join_splits
 from streamforest.trees.tables import Floats, Table
@@ -32,10 +33,13 @@ class TreeEnsemble:
     forest: Forest
     values: LeafValues
     decrease: Floats  # (n_splits,): each split's fall in impurity.
+    statistics: LeafStatistics | None = None  # The stream's heads have none, nor have models of stored format 1.
 
     def __post_init__(self) -> None:
         if len(self.values) != self.forest.n_leaves or self.decrease.shape != self.forest.splits.feature.shape:
             raise ModelError("an ensemble needs values for each leaf, and a decrease for each split")
+        if self.statistics is not None and len(self.statistics.n_rows) != self.forest.n_leaves:
+            raise ModelError("an ensemble's statistics do not match its leaves")
 
     @classmethod
     def fit(
@@ -48,6 +52,7 @@ class TreeEnsemble:
         *,
         weights: Floats | None = None,
         balance: bool = False,
+        with_statistics: bool = False,
         n_threads: int = 1,
     ) -> Self:
         """`y` is (n_rows, n_outputs): finite numbers if `n_classes` is empty, and otherwise each output's class.
@@ -58,19 +63,36 @@ class TreeEnsemble:
             raise ValueError("X, y and the bags differ in shape")
         if not np.isfinite(y).all() or (n_classes and not ((y >= 0) & (y < n_classes)).all()):
             raise ValueError("y must hold finite numbers, or the numbers of classes")
+        if rules.criterion == POISSON and (y.min() < 0 or not y.any()):
+            raise ValueError("Poisson regression needs a y that is never negative, and not all zero")
         table = rank_table(X, n_threads)
         rules = rules.normalise()
         first_classes = np.cumsum([0, *n_classes[:-1]])  # Classes are numbered on from one output to the next.
         outcomes = np.array(y + first_classes, np.float64, order="C")
-        targets = _as_targets(outcomes, sum(n_classes), rules.entropy)
+        targets = _as_targets(outcomes, sum(n_classes), rules.criterion)
+        unit_weight = 1.0 if weights is None else weights.max()  # Samples weigh in multiples of this.
 
         def grow(part: Bags) -> Any:
             samples = _draw_samples(part, weights, y if balance else None)
             features = np.where(part.count_features(), np.arange(X.shape[1]), -1)
             grown = grow_trees(table, targets, samples, features, part.fitting_seeds(), rules)
             grown = prune(grown, X.shape[1], rules)
-            values = LeafValues.of(samples, grown.leaf_end, outcomes, sum(n_classes))
-            return cls(Forest(grown.splits, X.shape[1]), values, grown.decrease.copy())
+            if rules.criterion == ABSOLUTE:
+                values = LeafValues.of_medians(samples, grown.leaf_end, outcomes)
+            else:
+                values = LeafValues.of(samples, grown.leaf_end, outcomes, sum(n_classes))
+            statistics = describe(samples, grown.leaf_end, values) if with_statistics else None
+            return cls(Forest(grown.splits, X.shape[1]), values, grown.decrease.copy(), statistics)
+
+        def describe(samples: Samples, leaf_end: NDArray[np.int64], values: LeafValues) -> LeafStatistics:
+            n_rows = np.diff(leaf_end, prepend=0)
+            weight = np.add.reduceat(samples.weights, leaf_end - n_rows)
+            if n_classes:
+                impurity = np.zeros(len(n_rows))
+            else:
+                predicted = values.value.reshape(len(n_rows), -1)
+                impurity = sum_errors(samples, n_rows, outcomes, predicted, rules.criterion) / weight
+            return LeafStatistics.of(n_rows, weight * unit_weight, impurity)
 
         trees_per_thread = math.ceil(len(bags.members) / n_threads)
         trees_per_task = max(1, min(_ITEMS_PER_TASK // max(X.shape), trees_per_thread))
@@ -82,7 +104,9 @@ class TreeEnsemble:
             return parts[0]
         forest = Forest(join_splits([part.forest.splits for part in parts]), parts[0].forest.n_features)
         values = LeafValues.join([part.values for part in parts])
-        return cls(forest, values, np.hstack([part.decrease for part in parts]))
+        known = [part.statistics for part in parts if part.statistics is not None]
+        statistics = LeafStatistics.join(known) if len(known) == len(parts) else None
+        return cls(forest, values, np.hstack([part.decrease for part in parts]), statistics)
 
     def __len__(self) -> int:
         return self.forest.n_trees
@@ -93,7 +117,15 @@ class TreeEnsemble:
         ends = [trees.start, trees.stop]
         leaves = self.forest.leaf_start[ends]
         splits = self.forest.splits.tree_start[ends]
-        return type(self)(self.forest.take(*ends), self.values.take(*leaves), self.decrease[slice(*splits)])
+        statistics = None if self.statistics is None else self.statistics.take(*leaves)
+        return type(self)(self.forest.take(*ends), self.values.take(*leaves), self.decrease[slice(*splits)], statistics)
+
+    def on_columns(self, columns: NDArray[np.intp]) -> Self:
+        """The same trees for `X[:, columns]`, which must hold all that they read."""
+        places = np.zeros(self.forest.n_features, np.int32)
+        places[columns] = np.arange(len(columns))
+        splits = self.forest.splits
+        return replace(self, forest=Forest(splits._replace(feature=places[splits.feature]), len(columns)))
 
     def predict(self, X: Table, n_threads: int = 1, vote: bool = False) -> Floats:
         """(n_rows, n_columns): the trees' mean target or class shares, or with `vote`, the shares of their votes."""
@@ -123,14 +155,15 @@ class TreeEnsemble:
         return self.values.as_votes()
 
 
-def _as_targets(y: Floats, n_classes: int, entropy: bool) -> Targets:
+def _as_targets(y: Floats, n_classes: int, criterion: int) -> Targets:
     n_outputs = y.shape[1]
-    if n_classes == 2 and n_outputs == 1 and not entropy:
+    if n_classes == 2 and n_outputs == 1 and criterion != ENTROPY:
         return Targets(y, 0, 2.0)  # Gini on two classes is twice the squared error, which needs no counting of classes.
     if n_classes:
         return Targets(y, n_classes, 1 / n_outputs)
     exponent = int(np.frexp(np.abs(y).max())[1])  # Scaled to about one, so that squares neither vanish nor overflow.
-    gain_scale = 4.0 ** min(max(exponent, -_MOST_EXPONENT), _MOST_EXPONENT)
+    unit = 2.0 ** min(max(exponent, -_MOST_EXPONENT), _MOST_EXPONENT)
+    gain_scale = unit if criterion in (POISSON, ABSOLUTE) else unit * unit
     return Targets(np.ldexp(y, -exponent), 0, gain_scale / n_outputs)
 
 

@@ -16,6 +16,7 @@ from streamforest.trees.tables import Floats, Table
 
 Indices = NDArray[np.uint32]
 _MOST_COLUMNS = 1 << 24  # Bounds what a stored model can make a prediction allocate.
+_ROUNDING = 1e-12  # Of a share of the weight.
 _ALL = np.empty((0, 0), np.bool_)  # In place of a choice of trees. None would be a second compilation.
 
 
@@ -54,6 +55,11 @@ class LeafValues:
         return cls(start, column[: start[-1]], value[: start[-1]], n_classes or y.shape[1])
 
     @classmethod
+    def of_medians(cls, samples: Samples, leaf_end: NDArray[np.int64], y: Floats) -> Self:
+        """As `of`, for absolute error."""
+        return cls.from_dense(_find_medians(samples, leaf_end, y))
+
+    @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         start = np.cumsum(np.concatenate([[0], *(np.diff(part.start) for part in parts)]))
         columns = [part.column for part in parts]
@@ -65,6 +71,14 @@ class LeafValues:
         n_leaves, n_columns = values.shape
         start = np.arange(n_leaves + 1, dtype=np.uint32) * np.uint32(n_columns)
         return cls(start, np.tile(np.arange(n_columns, dtype=np.uint32), n_leaves), values, n_columns)
+
+    @classmethod
+    def from_shares(cls, shares: Floats) -> Self:
+        """As `from_dense`, without the zeros."""
+        is_kept = shares != 0
+        is_kept[:, 0] |= ~is_kept.any(axis=1)
+        start = np.cumsum(np.append(0, is_kept.sum(axis=1)))
+        return cls(start, is_kept.nonzero()[1].astype(np.uint32), shares[is_kept], shares.shape[1])
 
     def as_dense(self) -> Floats:
         values = np.zeros((len(self), self.n_columns))
@@ -156,6 +170,24 @@ def _weighted_mean(targets: Floats, rows: Indices, weights: Floats, total_weight
     for index in range(len(rows)):
         shift += weights[index] / total_weight * (targets[rows[index]] - base)
     return base + shift
+
+
+@kernel
+def _find_medians(samples: Samples, leaf_end: NDArray[np.int64], y: Floats) -> Floats:
+    """Where exactly half of the weight lies below a gap between targets, the median is the gap's middle."""
+    medians = np.empty((len(leaf_end), y.shape[1]))
+    first = 0
+    for leaf in range(len(leaf_end)):
+        for output in range(y.shape[1]):
+            targets = y[:, output][samples.rows[first : leaf_end[leaf]]]
+            order = np.argsort(targets)
+            weight_so_far = np.cumsum(samples.weights[first : leaf_end[leaf]][order])
+            shares = weight_so_far / weight_so_far[-1]
+            low = targets[order[np.searchsorted(shares, 0.5 - _ROUNDING)]]
+            high = targets[order[np.searchsorted(shares, 0.5 + _ROUNDING)]]
+            medians[leaf, output] = low / 2 + high / 2
+        first = leaf_end[leaf]
+    return medians
 
 
 @kernel

@@ -6,12 +6,16 @@ from typing import Any, ClassVar, Self
 from warnings import warn
 
 import numpy as np
+import sklearn
 from numpy.typing import ArrayLike
 
-from streamforest.detectors.depth import DEFAULT_SAMPLE_SIZE, DepthModel
+from streamforest.detectors.depth import DEFAULT_SAMPLE_SIZE, DepthModel, average_path_length, limit_depth
 from streamforest.detectors.estimators.outlier import OUTLIER_ATTRIBUTES, OUTLIER_PARAMETERS, OutlierEstimator
 from streamforest.docstrings import Entry, document
 from streamforest.estimator import COUNT, SHARE, Constraints, TreeEstimator, check_weights, resolve_size
+from streamforest.members import Ensemble
+from streamforest.sklearn_trees import export, write_random_tree
+from streamforest.trees.forest import find_leaf_depths
 from streamforest.trees.tables import Floats, Table
 
 _AUTO_OFFSET = -0.5  # The paper's: a row that is isolated at the average depth scores 0.5.
@@ -28,11 +32,16 @@ _PARAMETERS = OUTLIER_PARAMETERS | {
     "max_features": Entry("int or float", "The columns for each tree: a count, or a share."),
     "bootstrap": Entry("bool", "Whether each tree draws its rows with replacement."),
 }
-_ATTRIBUTES = OUTLIER_ATTRIBUTES | {"max_samples_": Entry("int", "The rows that each tree drew.")}
+_ATTRIBUTES = OUTLIER_ATTRIBUTES | {
+    "max_samples_": Entry("int", "The rows that each tree drew."),
+    "estimators_": Entry(
+        "tuple", "Copies of the trees, as scikit-learn's `ExtraTreeRegressor`. Each takes all columns."
+    ),
+}
 
 
 @document(_PARAMETERS, _ATTRIBUTES)
-class IsolationForest(OutlierEstimator):
+class IsolationForest(OutlierEstimator, Ensemble):
     """Scores a row by how few random splits set it apart. Takes scikit-learn's parameters.
 
     Depth alone misses one far-out field among many, a constant that moves, and missing values: `AnomalyForest`
@@ -119,7 +128,9 @@ class IsolationForest(OutlierEstimator):
         else:
             size = resolve_size(self.max_samples, n_rows)
         if size > n_rows:
-            warn(f"max_samples ({size}) is greater than the number of rows, so all {n_rows} are used", stacklevel=3)
+            # It ends as scikit-learn's does, so that programs' filters of warnings go on working.
+            outcome = "max_samples will be set to n_samples for estimation"
+            warn(f"max_samples ({size}) is greater than the number of rows ({n_rows}), so {outcome}", stacklevel=3)
         if weights is not None and not self.bootstrap:
             return min(size, int(np.count_nonzero(weights)))
         return size
@@ -132,3 +143,29 @@ class IsolationForest(OutlierEstimator):
         """The opposite of the paper's score, as (n_rows,): near -1 for anomalies."""
         rows = self._check_rows(X)
         return -self._model.raw_score(rows, n_threads=self._count_threads())
+
+    def to_sklearn(self) -> Any:
+        """An equal forest of scikit-learn's, for shap, skl2onnx or `plot_tree`. It rounds X to float32."""
+        twin = export(self, sklearn.ensemble, n_estimators=len(self))
+        twin.estimators_ = [self._extract_member(index) for index in range(len(self))]
+        twin.estimator_ = sklearn.clone(twin.estimators_[0])
+        twin.estimators_features_ = [np.arange(self.n_features_in_)] * len(self)
+        twin.offset_ = self.offset_
+        twin.max_samples_ = self.max_samples_
+        # What scikit-learn's `fit` prepares for scoring.
+        twin._max_samples = self.max_samples_
+        twin._max_features = self.n_features_in_
+        trees = [member.tree_ for member in twin.estimators_]
+        twin._average_path_length_per_tree = [average_path_length(tree.n_node_samples) for tree in trees]
+        twin._decision_path_lengths = [tree.compute_node_depths() for tree in trees]
+        return twin
+
+    def _extract_member(self, index: int) -> Any:
+        """A leaf's size is not stored, but its path length gives it: that is its depth plus c(size)."""
+        model = self._model
+        tree = model.forest.take(index, index + 1)
+        first_leaf = model.forest.leaf_start[index]
+        remaining = model.path_lengths[first_leaf : first_leaf + tree.n_leaves] - find_leaf_depths(tree)
+        sizes = np.arange(1, model.sample_size + 1)
+        leaf_sizes = np.interp(remaining, average_path_length(sizes), sizes).round()
+        return write_random_tree(tree, leaf_sizes, max_depth=limit_depth(model.sample_size))

@@ -4,6 +4,7 @@ from typing import Any, Self
 from warnings import warn
 
 import numpy as np
+import sklearn
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted, column_or_1d
@@ -11,21 +12,24 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from streamforest.estimator import check_weights, resolve_size
 from streamforest.heads.bags import Bags
 from streamforest.heads.ensemble import TreeEnsemble, balance_classes
-from streamforest.heads.estimators.decision_trees import BaseDecisionTree
+from streamforest.heads.estimators.decision_trees import is_our_tree
 from streamforest.heads.estimators.supervised import Supervised
 from streamforest.heads.out_of_bag import predict_out_of_bag
 from streamforest.heads.permutation_importance import measure_permutation_losses
 from streamforest.heads.sklearn_ensemble import SklearnEnsemble
+from streamforest.members import Ensemble
+from streamforest.sklearn_trees import copy_attributes
 from streamforest.trees.cart.rules import EXACT
 from streamforest.trees.sampling import Draws
 from streamforest.trees.tables import Floats, Table, is_sparse
 
 _REMEDY = 'use more estimators, or class_weight="balanced_subsample" in place of weights'
+_UNKNOWN_BAGS = "a model from from_sklearn does not know which rows its members drew"
 _SUSPICIOUSLY_FEW_DRAWS = 10  # As when the weights were scaled to add up to one.
 _TOO_MANY_DRAWS = 2**31  # Counts of draws have 32 bits.
 
 
-class BaseEnsemble(Supervised):
+class BaseEnsemble(Supervised, Ensemble):
     """Subclasses give `_make_member`, an unfitted estimator to copy, and `_plan_feature_draws`."""
 
     _model: TreeEnsemble | SklearnEnsemble
@@ -44,6 +48,10 @@ class BaseEnsemble(Supervised):
         sample_weight : array of shape (n_rows,), optional
             Where rows are drawn, their relative chances, as in scikit-learn. Otherwise, how much each row counts.
         """
+        return self._fit(X, y, sample_weight, {})
+
+    def _fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None, metadata: dict[str, Any]) -> Self:
+        """`metadata` is for the `fit` of members that are not our trees."""
         X, targets = self._check_table_and_targets(X, y)
         if targets.shape[1:] == (1,):
             targets = column_or_1d(targets, warn=True)
@@ -52,10 +60,10 @@ class BaseEnsemble(Supervised):
             raise ValueError("Out of bag estimation needs bootstrap=True, or else no row is left out")
         self._learn_targets(targets)
         if members := self._new_members():
-            model, bags = self._fit_members(X, targets, check_weights(sample_weight, X), members)
+            model, bags = self._fit_members(X, targets, check_weights(sample_weight, X), members, metadata)
             self._model = type(model).join([self._model, model]) if members.start else model
             self._bags = [*self._bags, bags] if members.start else [bags]
-        for name in ("oob_score_", self._oob_attribute, "_trees"):
+        for name in ("oob_score_", self._oob_attribute):
             self.__dict__.pop(name, None)
         if self.oob_score:
             self._set_oob_score(X, targets)
@@ -100,32 +108,48 @@ class BaseEnsemble(Supervised):
         return self._model.measure_importances()
 
     @property
-    def estimators_(self) -> tuple[Any, ...]:
-        """The members. Our trees among them take all the columns of X, and give the ensemble's classes."""
-        if isinstance(self._model, SklearnEnsemble):
-            return tuple(self._model.estimators)
-        if "_trees" not in self.__dict__:
-            self._trees = [self._extract_tree(index) for index in range(len(self._model))]
-        return tuple(self._trees)
+    def estimator_(self) -> Any:
+        """The unfitted estimator that the members are copies of."""
+        check_is_fitted(self)
+        return clone(self._make_member())
 
     @property
-    def estimators_samples_(self) -> list[NDArray[np.intp]]:
+    def estimators_samples_(self) -> list[NDArray[np.int32]]:
         """The rows that each member drew, with repeats."""
-        return [np.arange(len(counts)).repeat(counts) for bags in self._bags for counts in bags.count_rows()]
+        if not self._knows_its_bags():
+            raise AttributeError(_UNKNOWN_BAGS)
+        return [rows for bags in self._bags for rows in bags.list_rows()]
+
+    def to_sklearn(self) -> Any:
+        """An equal ensemble of scikit-learn's, for shap, skl2onnx or `plot_tree`. It rounds X to float32."""
+        return self._export(sklearn.ensemble)
+
+    def _export(self, package: Any, **changes: Any) -> Any:
+        twin = super()._export(package, **changes)
+        twin.estimators_ = [self._export_member(index) for index in range(len(self))]
+        twin.estimator_ = clone(twin.estimators_[0])
+        twin.n_estimators = len(self)
+        return twin
+
+    def _export_member(self, index: int) -> Any:
+        return self._extract_member(index)._export_as_member(self._uses_hard_voting)
 
     def _count_members(self) -> int:
         return len(self._model)
 
-    def _extract_tree(self, index: int) -> Any:
-        """One of our trees, as a fitted estimator."""
+    def _knows_its_bags(self) -> bool:
+        return sum(len(bags.members) for bags in self._bags) == len(self)
+
+    def _extract_member(self, index: int) -> Any:
+        """One of our trees, as a fitted estimator that gives the ensemble's classes."""
         tree = clone(self._make_member())
         tree._model = self._model.take(range(index, index + 1))
-        for name in ("n_features_in_", "n_outputs_", "classes_"):
-            if hasattr(self, name):
-                setattr(tree, name, getattr(self, name))
+        copy_attributes(self, tree, "n_features_in_", "n_outputs_", "classes_")
         return tree
 
-    def _fit_members(self, X: Table, y: NDArray[Any], weights: Floats | None, members: range) -> tuple[Any, Bags]:
+    def _fit_members(
+        self, X: Table, y: NDArray[Any], weights: Floats | None, members: range, metadata: dict[str, Any]
+    ) -> tuple[Any, Bags]:
         n_rows, n_features = X.shape
         member = self._make_member()
         codes = self._encode(y)
@@ -139,8 +163,8 @@ class BaseEnsemble(Supervised):
         bags = Bags(self._draw_seed(), members, rows, self._plan_feature_draws(n_features))
         if self.bootstrap or rows.n_draws < n_rows:
             weights = None  # They have served as the rows' chances, and must not count twice.
-        if not isinstance(member, BaseDecisionTree):
-            return SklearnEnsemble.fit(member, X, codes, sum(n_classes), bags, weights, n_threads), bags
+        if not is_our_tree(member):
+            return SklearnEnsemble.fit(member, X, codes, sum(n_classes), bags, weights, n_threads, metadata), bags
 
         member._check_parameters()
         rules = member._make_rules(n_rows, bags.features.n_draws)
@@ -149,7 +173,15 @@ class BaseEnsemble(Supervised):
         if getattr(member, "class_weight", None) is not None:
             weights = self._weigh_classes(member.class_weight, y, weights)
         trees = TreeEnsemble.fit(
-            X, codes, n_classes, bags, rules, weights=weights, balance=balances_each_bag, n_threads=n_threads
+            X,
+            codes,
+            n_classes,
+            bags,
+            rules,
+            weights=weights,
+            balance=balances_each_bag,
+            with_statistics=True,
+            n_threads=n_threads,
         )
         return trees, bags
 
@@ -172,7 +204,7 @@ class BaseEnsemble(Supervised):
             if n_draws >= _TOO_MANY_DRAWS:
                 raise ValueError(f"{outcome}: give a count instead")
             if n_draws < min(_SUSPICIOUSLY_FEW_DRAWS, self.max_samples * n_rows / 2):
-                warn(f"{outcome}: give a count instead", stacklevel=4)
+                warn(f"{outcome}: give a count instead", stacklevel=5)
         return n_draws
 
     def _lacks_a_class(self, y: NDArray[Any], has_oob: NDArray[np.bool_]) -> bool:
@@ -182,6 +214,8 @@ class BaseEnsemble(Supervised):
         return any(len(np.setdiff1d(column, column[has_oob])) > 0 for column in y.T)
 
     def _check_bags(self, n_rows: int) -> list[Bags]:
+        if not self._knows_its_bags():
+            raise ValueError(f"out-of-bag figures need a new fit: {_UNKNOWN_BAGS}")
         for bags in self._bags:
             if bags.rows.n_items != n_rows:
                 raise ValueError(f"out-of-bag figures need the {bags.rows.n_items} training rows, but got {n_rows}")
@@ -193,7 +227,11 @@ class BaseEnsemble(Supervised):
         columns = predict_out_of_bag(self._model, bags, X, self._count_threads(), self._uses_hard_voting)
         has_oob = ~np.isnan(columns[:, 0])
         if not has_oob.all():
-            warn(f"Some rows were in every bag, so their out-of-bag predictions are NaN: {_REMEDY}", stacklevel=3)
+            # It starts as scikit-learn's does, so that programs' filters of warnings go on working.
+            warn(
+                f"Some inputs do not have OOB scores. They were in every bag, so theirs are NaN: {_REMEDY}",
+                stacklevel=4,
+            )
         setattr(self, self._oob_attribute, self._split_by_output(columns))
         if not has_oob.any() or self._lacks_a_class(y, has_oob):
             self.oob_score_ = np.nan

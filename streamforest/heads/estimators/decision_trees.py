@@ -1,13 +1,17 @@
 """Decision trees, as scikit-learn estimators."""
 
 import math
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import sklearn
 from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
 from streamforest.docstrings import document
+from streamforest.errors import ModelError
 from streamforest.estimator import check_weights, resolve_size
 from streamforest.heads.bags import Bags
 from streamforest.heads.ensemble import TreeEnsemble
@@ -16,19 +20,24 @@ from streamforest.heads.estimators.docstrings import (
     CLASSIFIER_PARAMETERS,
     REGRESSOR_ATTRIBUTES,
     REGRESSOR_PARAMETERS,
+    TREE_ATTRIBUTES,
 )
-from streamforest.heads.estimators.supervised import Classifier, Regressor, Supervised
+from streamforest.heads.estimators.supervised import CRITERIA, Classifier, Regressor, Supervised
+from streamforest.heads.node_contents import describe_nodes
+from streamforest.members import mark_paths
+from streamforest.sklearn_trees import write_tree
 from streamforest.trees.cart.rules import EXACT, RANDOM, UNLIMITED, GrowthRules
 from streamforest.trees.forest import find_leaf_depths
 from streamforest.trees.leaves import find_leaves
 from streamforest.trees.sampling import Draws
-from streamforest.trees.tables import Floats, Table
+from streamforest.trees.tables import Floats, Table, is_sparse
 
 
 class BaseDecisionTree(Supervised):
     """A single tree is kept as an ensemble of one, which draws every row and column once."""
 
     _model: TreeEnsemble
+    _drawn: tuple[NDArray[np.intp], int] | None = None  # In bagging: its columns, and how many the ensemble has.
 
     def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Grow the tree.
@@ -51,13 +60,45 @@ class BaseDecisionTree(Supervised):
             weights = self._weigh_classes(self.class_weight, targets, weights)
         bags = Bags(self._draw_seed(), range(1), Draws(n_rows, n_rows), Draws(n_features, n_features))
         rules = self._make_rules(n_rows, n_features)
-        self._model = TreeEnsemble.fit(X, self._encode(targets), self._count_classes(), bags, rules, weights=weights)
+        codes = self._encode(targets)
+        n_classes = self._count_classes()
+        self._model = TreeEnsemble.fit(X, codes, n_classes, bags, rules, weights=weights, with_statistics=True)
         return self
 
     def apply(self, X: Table) -> NDArray[np.intp]:
-        """(n_rows,): each row's leaf, counted from the left."""
+        """(n_rows,): each row's leaf, counted from the left. For its number in `tree_`, use `to_sklearn().apply`."""
         rows = self._check_rows(X)
         return find_leaves(self._model.forest, rows)[:, 0].astype(np.intp)
+
+    def decision_path(self, X: Table) -> Any:
+        """A sparse (n_rows, n_nodes) matrix, with a one at each node of `tree_` that a row passes."""
+        rows = self._check_rows(X)
+        return mark_paths(self._model.forest, find_leaves(self._model.forest, rows))[0]
+
+    def cost_complexity_pruning_path(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Any:
+        """Grow a copy in full. Gives the `ccp_alphas` at which it would lose leaves, and its `impurities` at each."""
+        unpruned = sklearn.clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
+        return Bunch(**sklearn.tree._tree.ccp_pruning_path(unpruned.tree_))
+
+    def to_sklearn(self) -> Any:
+        """An equal tree of scikit-learn's, for `plot_tree`, shap or skl2onnx. It rounds X to float32."""
+        return self._export(sklearn.tree)
+
+    @property
+    def tree_(self) -> Any:
+        """The tree in scikit-learn's form. It is a copy: changing it changes no prediction."""
+        check_is_fitted(self)
+        if "_sklearn_tree" not in self.__dict__:
+            try:
+                self._sklearn_tree = self._write_tree(self._model)
+            except ModelError as error:
+                raise AttributeError(f"there is no tree_: {error}") from None
+        return self._sklearn_tree
+
+    @property
+    def max_features_(self) -> int:
+        check_is_fitted(self)
+        return self._count_tried_features(self.n_features_in_)
 
     def get_depth(self) -> int:
         """The most splits on the way to a leaf."""
@@ -75,6 +116,34 @@ class BaseDecisionTree(Supervised):
         check_is_fitted(self)
         return self._model.measure_importances()
 
+    def _check_rows(self, X: Table) -> Table:
+        """A bagged tree takes either the columns that it drew or all of the ensemble's."""
+        if self._drawn is not None:
+            columns, n_columns = self._drawn
+            if np.shape(X)[1:] == (n_columns,):
+                X = (X.tocsr() if is_sparse(X) else np.asarray(X))[:, columns]
+        return super()._check_rows(X)
+
+    def _write_tree(self, model: TreeEnsemble) -> Any:
+        n_classes = self._count_classes()
+        contents = describe_nodes(model, n_classes, CRITERIA[self.criterion])
+        return write_tree(model.forest, contents, n_classes or [1] * self.n_outputs_)
+
+    def _export(self, package: Any, **changes: Any) -> Any:
+        twin = super()._export(package, **changes)
+        twin.tree_ = self._write_tree(self._model)
+        twin.max_features_ = self.max_features_
+        return twin
+
+    def _export_as_member(self, votes: bool) -> Any:
+        """In scikit-learn's ensembles, a member's classes are the numbers of the ensemble's."""
+        twin = self.to_sklearn()
+        if votes:
+            twin.tree_ = self._write_tree(replace(self._model, values=self._model.values.as_votes()))
+        if numbers := [np.arange(count) for count in self._count_classes()]:
+            twin.classes_ = numbers if len(numbers) > 1 else numbers[0]
+        return twin
+
     def _count_tried_features(self, n_features: int) -> int:
         if self.max_features is None:
             return n_features
@@ -88,7 +157,7 @@ class BaseDecisionTree(Supervised):
         return GrowthRules(
             max_features=self._count_tried_features(n_features),
             thresholds=RANDOM if self.splitter == "random" else EXACT,
-            entropy=self.criterion in ("entropy", "log_loss"),
+            criterion=CRITERIA[self.criterion],
             max_depth=self.max_depth or UNLIMITED,
             min_samples_split=resolve_size(self.min_samples_split, n_rows, round_up=True),
             min_samples_leaf=resolve_size(self.min_samples_leaf, n_rows, round_up=True),
@@ -99,7 +168,7 @@ class BaseDecisionTree(Supervised):
         )
 
 
-@document(CLASSIFIER_PARAMETERS, CLASSIFIER_ATTRIBUTES)
+@document(CLASSIFIER_PARAMETERS, CLASSIFIER_ATTRIBUTES | TREE_ATTRIBUTES)
 class DecisionTreeClassifier(Classifier, BaseDecisionTree):
     """A decision tree (CART), by Gini impurity or entropy. Takes scikit-learn's parameters.
 
@@ -129,9 +198,9 @@ class DecisionTreeClassifier(Classifier, BaseDecisionTree):
         self._set_parameters(locals())
 
 
-@document(REGRESSOR_PARAMETERS, REGRESSOR_ATTRIBUTES)
+@document(REGRESSOR_PARAMETERS, REGRESSOR_ATTRIBUTES | TREE_ATTRIBUTES)
 class DecisionTreeRegressor(Regressor, BaseDecisionTree):
-    """A decision tree (CART), by squared error. Takes scikit-learn's parameters.
+    """A decision tree (CART), by squared error, absolute error or Poisson deviance. Takes scikit-learn's parameters.
 
     Examples
     --------
@@ -159,3 +228,8 @@ class DecisionTreeRegressor(Regressor, BaseDecisionTree):
         monotonic_cst: None = None,
     ) -> None:
         self._set_parameters(locals())
+
+
+def is_our_tree(estimator: Any) -> bool:
+    """Ensembles grow these together, without calling their methods. A subclass may have changed those."""
+    return type(estimator) in (DecisionTreeClassifier, DecisionTreeRegressor)

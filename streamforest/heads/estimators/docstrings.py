@@ -33,7 +33,13 @@ _CLASSIFIER_PARAMETERS = {
         "In a forest, 'balanced_subsample' does so within each tree's sample.",
     ),
 }
-_REGRESSOR_PARAMETERS = {"criterion": Entry("{'squared_error'}", "The measure of impurity. No other is supported.")}
+_REGRESSOR_PARAMETERS = {
+    "criterion": Entry(
+        "{'squared_error', 'friedman_mse', 'absolute_error', 'poisson'}",
+        "The measure of impurity. The first two are the same. With 'absolute_error', leaves predict medians. "
+        "'poisson' is for counts, which may not be negative.",
+    )
+}
 
 # Each class takes from these what its constructor names.
 CLASSIFIER_PARAMETERS = _TREE_PARAMETERS | _ENSEMBLE_PARAMETERS | _CLASSIFIER_PARAMETERS
@@ -54,7 +60,12 @@ CLASSIFIER_ATTRIBUTES = {
     "classes_": Entry("ndarray of shape (n_classes,)", "The labels, sorted. With several outputs, a list of those."),
     "n_classes_": Entry("int", "Their number. With several outputs, a list."),
 } | REGRESSOR_ATTRIBUTES
+TREE_ATTRIBUTES = {
+    "tree_": Entry("Tree", "A copy in scikit-learn's form. `apply` counts leaves, and does not index it."),
+    "max_features_": Entry("int", "How many features were tried at each split."),
+}
 _ENSEMBLE_ATTRIBUTES = {
+    "estimator_": Entry("estimator", "The unfitted estimator that the members are copies of."),
     "estimators_": Entry("tuple", "The fitted members."),
     "estimators_samples_": Entry("list of ndarray", "The rows that each member drew, with repeats."),
     "oob_score_": Entry("float", "With `oob_score`: what `score`, or the given function, makes of left-out rows."),
@@ -75,4 +86,4 @@ ENSEMBLE_REGRESSOR_ATTRIBUTES = {
         "With `oob_score`: each training row's prediction, or NaN if no member left it out.",
     ),
 }
-BAGGING_ATTRIBUTES = {"estimators_features_": Entry("list of ndarray", "The columns of X that each member takes.")}
+BAGGING_ATTRIBUTES = {"estimators_features_": Entry("list of ndarray", "The columns of X that each member drew.")}

@@ -19,6 +19,7 @@ from streamforest.heads.estimators.docstrings import (
     REGRESSOR_PARAMETERS,
 )
 from streamforest.heads.estimators.supervised import Classifier, Regressor
+from streamforest.members import mark_paths
 from streamforest.trees.cart.rules import ZOOMED
 from streamforest.trees.leaves import find_leaves
 from streamforest.trees.sampling import Draws
@@ -36,6 +37,24 @@ class BaseForest(BaseEnsemble):
         """(n_rows, n_estimators): the leaf in each tree, counted from its left."""
         rows = self._check_rows(X)
         return find_leaves(self._model.forest, rows, self._count_threads()).astype(np.intp)
+
+    def decision_path(self, X: Table) -> tuple[Any, NDArray[np.int64]]:
+        """The nodes that each row passes.
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_rows, n_nodes of all trees)
+            With a one at each node passed.
+        tree_start : ndarray of shape (n_estimators + 1,)
+            The first column of each tree, whose nodes are numbered as in its `tree_`.
+        """
+        rows = self._check_rows(X)
+        return mark_paths(self._model.forest, find_leaves(self._model.forest, rows, self._count_threads()))
+
+    @property
+    def estimator(self) -> Any:
+        """An unfitted tree with the forest's parameters."""
+        return self._make_member()
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

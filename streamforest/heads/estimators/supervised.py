@@ -14,7 +14,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite
 
 from streamforest.estimator import COUNT, SHARE, Constraints, TreeEstimator
+from streamforest.sklearn_trees import copy_attributes, export
+from streamforest.trees.cart.rules import ABSOLUTE, ENTROPY, POISSON, SQUARES
 from streamforest.trees.tables import Floats, Table, is_sparse
+
+_CLASS_CRITERIA = {"gini": SQUARES, "entropy": ENTROPY, "log_loss": ENTROPY}
+# Friedman's measure of a split is the fall in squared error, written another way.
+_NUMBER_CRITERIA = {"squared_error": SQUARES, "friedman_mse": SQUARES, "absolute_error": ABSOLUTE, "poisson": POISSON}
+CRITERIA = _CLASS_CRITERIA | _NUMBER_CRITERIA
 
 
 class Supervised(TreeEstimator):
@@ -36,6 +43,7 @@ class Supervised(TreeEstimator):
         *TreeEstimator._stored,
         "_model",
         "_bags",
+        "_converted_features",
         "n_outputs_",
         "classes_",
         "oob_score_",
@@ -55,6 +63,14 @@ class Supervised(TreeEstimator):
         columns: Floats = self._model.predict(rows, self._count_threads(), self._uses_hard_voting)
         return columns
 
+    def _export(self, package: Any, **changes: Any) -> Any:
+        """The estimator in scikit-learn's `package` that is named as ours is, fitted but for its trees."""
+        if getattr(self, "criterion", None) == "friedman_mse":
+            changes["criterion"] = "squared_error"  # scikit-learn is giving up the other name.
+        twin = export(self, package, **changes)
+        copy_attributes(self, twin, "n_outputs_", "classes_", "n_classes_", "oob_score_")
+        return twin
+
     def _is_consistent(self) -> bool:
         n_columns = sum(self._count_classes()) or self.n_outputs_
         return super()._is_consistent() and self._model.values.n_columns == n_columns
@@ -71,7 +87,7 @@ class Supervised(TreeEstimator):
 
 class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
     _parameter_constraints: ClassVar[Constraints] = Supervised._parameter_constraints | {
-        "criterion": [StrOptions({"gini", "entropy", "log_loss"})],
+        "criterion": [StrOptions(set(_CLASS_CRITERIA))],
         "class_weight": [StrOptions({"balanced", "balanced_subsample"}), dict, list, None],
         "voting": [StrOptions({"soft", "hard"})],
     }
@@ -149,7 +165,7 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
 
 class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
     _parameter_constraints: ClassVar[Constraints] = Supervised._parameter_constraints | {
-        "criterion": [StrOptions({"squared_error"})]
+        "criterion": [StrOptions(set(_NUMBER_CRITERIA))]
     }
     _oob_attribute = "oob_prediction_"
 

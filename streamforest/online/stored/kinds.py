@@ -13,6 +13,7 @@ from streamforest.detectors.scales import Scales
 from streamforest.errors import ModelError
 from streamforest.heads.bags import Bags
 from streamforest.heads.ensemble import TreeEnsemble
+from streamforest.heads.leaf_statistics import LeafStatistics, narrow
 from streamforest.heads.leaf_values import LeafValues
 from streamforest.heads.rare import RareModel
 from streamforest.packing import Kind
@@ -51,8 +52,21 @@ def _describe_detector(model: CalibratedDetector) -> dict[str, Any]:
     raise ModelError(f"a {type(model.detector).__name__} cannot be saved in this format, which holds no code")
 
 
+def _narrowed(kind: Kind, *attributes: str) -> Kind:
+    """These hold small whole numbers, which the model's constructor widens again."""
+
+    def describe(value: Any) -> dict[str, Any]:
+        return {**kind.describe(value), **{name: narrow(getattr(value, name)) for name in attributes}}
+
+    return kind._replace(describe=describe)
+
+
 MODEL_KINDS = (
-    Kind.of("splits", Splits, "tree_start", "feature", "threshold", "missing_right", "left_splits"),
+    _narrowed(
+        Kind.of("splits", Splits, "tree_start", "feature", "threshold", "missing_right", "left_splits"),
+        "feature",
+        "left_splits",
+    ),
     Kind.of("forest", Forest, "splits", "n_features"),
     Kind.of("depth", DepthModel, "forest", "path_lengths", "sample_size"),
     Kind.of("scales", Scales, "typical", "low", "high", "scale", "surprise_if_missing", "surprise_if_moved"),
@@ -73,8 +87,9 @@ MODEL_KINDS = (
     ),
     Kind.of("calibration", Calibration, "raw", "scores", "tail_start", "tail_scale"),
     Kind("joint", CalibratedDetector, _make_detector, _describe_detector),
-    Kind.of("leaf_values", LeafValues, "start", "column", "value", "n_columns"),
-    Kind.of("ensemble", TreeEnsemble, "forest", "values", "decrease"),
+    _narrowed(Kind.of("leaf_values", LeafValues, "start", "column", "value", "n_columns"), "column"),
+    Kind.of("leaf_statistics", LeafStatistics, "n_rows", "weight", "impurity"),
+    Kind.of("ensemble", TreeEnsemble, "forest", "values", "decrease", "statistics"),
     Kind.of("rare", RareModel, "ensemble", "prior_weight", "slope", "intercept"),
     Kind.of("draws", Draws, "n_items", "n_draws", "replace", "chances"),
     Kind.of("bags", Bags, "seed", "members", "rows", "features"),

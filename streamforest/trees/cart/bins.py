@@ -44,9 +44,8 @@ def bin_by_threshold(
 
 
 @inline
-def bin_by_counting(n_items: int, work: Workspace) -> int:
+def bin_by_counting(ranks: Ranks, n_items: int, work: Workspace) -> int:
     """For at most `SMALL_NODE` items, comparing all pairs in vectors is faster than any sort."""
-    ranks = work.ranks
     last = 0
     for index in range(_RANKS_PER_LINE):
         ranks[np.uint64(n_items + index)] = 0xFFFF_FFFF

@@ -6,9 +6,10 @@ weight / (left weight * right weight).
 
 import numpy as np
 
-from streamforest.jit import inline, inline_sum
+from streamforest.jit import inline, inline_sum, kernel_in_place
+from streamforest.trees.cart.medians import fill_absolute_gains
 from streamforest.trees.cart.nodes import Node
-from streamforest.trees.cart.rules import GrowthRules
+from streamforest.trees.cart.rules import ABSOLUTE, ENTROPY, POISSON, GrowthRules
 from streamforest.trees.cart.workspace import Workspace
 from streamforest.trees.tables import Floats
 from streamforest.trees.vectors import add_pair
@@ -18,24 +19,39 @@ FORBIDDEN = -1.0
 _FEW_BINS = 8
 _COPIES = 4  # A power of two.
 _LEAST_PRODUCT = 1e-16  # Rounding can leave a side no weight at all, when weights differ enormously.
+_LEAST_POISSON_SHARE = 1e-10  # A side's total is zero but for rounding, if it is under this share of the node's.
 
 
 @inline
 def fill_gains(node: Node, n_entries: int, n_bins: int, is_sparse: bool, rules: GrowthRules, work: Workspace) -> float:
     """Gives the highest. The first `n_entries` items are rows; one more stands for all the node's others, if any."""
+    if rules.criterion == ABSOLUTE:
+        bins = work.bins[: min(n_entries + 1, len(node.rows))]
+        members = work.members[:n_entries]
+        gains = work.gains[:n_bins]
+        highest = fill_absolute_gains(node.rows, node.weights, work.means, members, bins, gains, work.medians)
+    else:
+        highest = _fill_from_histogram(node, n_entries, n_bins, is_sparse, rules.criterion, work)
+    if rules.min_samples_leaf > 1 or node.least_weight > 0:
+        return _forbid_small_sides(node, n_entries, n_bins, rules.min_samples_leaf, work)
+    return highest
+
+
+@inline
+def _fill_from_histogram(
+    node: Node, n_entries: int, n_bins: int, is_sparse: bool, criterion: int, work: Workspace
+) -> float:
     if n_bins == node.n_columns == 2 and not is_sparse:
         _fill_halves(node, work)
     else:
         _fill_histogram(node, n_entries, n_bins, work)
     if n_entries < len(node.rows):
         _add_remainder(work.histogram, n_bins, work.totals[: node.n_columns], work.bins[n_entries])
+    if criterion == POISSON:
+        return _scan_poisson(work.histogram, work.totals[0], work.means, work.running, work.gains[:n_bins])
     if node.n_columns == 2:
-        highest = _scan_numbers(n_bins, work)
-    else:
-        highest = _scan_columns(n_bins, node.n_columns, node.n_outputs, rules.entropy, work)
-    if rules.min_samples_leaf > 1 or node.least_weight > 0:
-        return _forbid_small_sides(node, n_entries, n_bins, rules.min_samples_leaf, work)
-    return highest
+        return _scan_numbers(n_bins, work)
+    return _scan_columns(n_bins, node.n_columns, node.n_outputs, criterion == ENTROPY, work)
 
 
 @inline_sum
@@ -147,6 +163,30 @@ def _weighted_entropy(left: Floats, totals: Floats, n_outputs: int) -> float:
             if amount > 0:
                 bits += amount * np.log2(amount) * (n_outputs if column == 0 else -1)
     return bits
+
+
+@kernel_in_place
+def _scan_poisson(histogram: Floats, weight: float, means: Floats, left: Floats, gains: Floats) -> float:
+    """The fall in half the Poisson deviance. No side may predict zero, under which any count is impossible."""
+    n_columns = 1 + len(means)
+    for column in range(n_columns):
+        left[column] = 0
+    highest = FORBIDDEN
+    for cut in range(len(gains)):
+        for column in range(n_columns):
+            left[column] += histogram[cut * n_columns + column]
+            histogram[cut * n_columns + column] = 0
+        gain = 0.0
+        for output in range(len(means)):
+            mean = means[output]
+            for side_weight, excess in ((left[0], left[1 + output]), (weight - left[0], -left[1 + output])):
+                total = mean * side_weight + excess
+                is_allowed = side_weight > 0 and total > _LEAST_POISSON_SHARE * mean * weight
+                gain += total * np.log1p(excess / (mean * side_weight)) if is_allowed else -np.inf
+        gains[cut] = max(gain, 0.0) if np.isfinite(gain) else FORBIDDEN
+        if cut < len(gains) - 1:
+            highest = max(highest, gains[cut])
+    return highest
 
 
 @inline

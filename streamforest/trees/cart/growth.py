@@ -88,6 +88,7 @@ def _grow(
     offset = samples.start[tree]
     splits = grown.splits
     pending = work.pending
+    n_outputs = targets.values.shape[1]
     rows = samples.rows[offset : samples.start[tree + 1]]
     weights = samples.weights[offset : samples.start[tree + 1]]
     weight = 0.0
@@ -103,11 +104,12 @@ def _grow(
     end = len(rows)
     while True:
         n_columns = 0
+        tie = 0.0
         if depth < rules.max_depth and end - start >= rules.min_samples_split:
-            n_columns = load_targets(targets, rows[start:end], weights[start:end], rules.entropy, work)
+            n_columns, tie = load_targets(targets, rows[start:end], weights[start:end], rules.criterion, work)
         if n_columns:
             least_weight = rules.min_weight_fraction_leaf * weight
-            node = Node(start, rows[start:end], weights[start:end], targets.values.shape[1], n_columns, least_weight)
+            node = Node(start, rows[start:end], weights[start:end], n_outputs, n_columns, least_weight, tie)
             best = find_split(table, node, n_features, state, rules, work)
             decrease = best.gain * targets.gain_scale / weight
             if best.gain >= 0 and decrease >= rules.min_impurity_decrease:

@@ -1,13 +1,19 @@
 """A node's targets, laid out once for all the features that are tried on it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from streamforest.jit import inline, inline_sum
+from streamforest.trees.cart.rules import ABSOLUTE, ENTROPY, POISSON
 from streamforest.trees.cart.workspace import Targets, Workspace
 from streamforest.trees.sampling import Rows
 from streamforest.trees.tables import Floats
+
+# Gains that differ by less than this share of a node's impurity are a tie, which the first wins. Otherwise rounding
+# would decide, and a sparse table is rounded differently from the same one dense.
+_TIE_SHARE = 1e-12
 
 
 class Node(NamedTuple):
@@ -17,41 +23,45 @@ class Node(NamedTuple):
     n_outputs: int
     n_columns: int  # 0 if the node is pure, and 2 if its target is a single number, centred on zero.
     least_weight: float  # Of a child.
+    tie: float  # The most by which two gains differ and still count as equal.
 
 
 @inline_sum
-def load_targets(targets: Targets, rows: Rows, weights: Floats, entropy: bool, work: Workspace) -> int:
-    """Gives the node's number of columns."""
+def load_targets(targets: Targets, rows: Rows, weights: Floats, criterion: int, work: Workspace) -> tuple[int, float]:
+    """Gives the node's `n_columns` and `tie`."""
     weight = 0.0
     for index in range(len(rows)):
         weight += weights[index]
     work.totals[0] = weight
     n_outputs = targets.values.shape[1]
     if targets.n_classes == 0:
-        return _load_numbers(targets.values, rows, weights, work)
+        return _load_numbers(targets.values, rows, weights, criterion, work)
     n_columns = _load_classes(targets.values, rows, weights, work)
-    if n_columns == 3 and n_outputs == 1 and not entropy:
+    if n_columns == 3 and n_outputs == 1 and criterion != ENTROPY:
         # Gini on two classes is twice the squared error of being in the first.
         share = work.totals[1] / weight
         for index in range(len(rows)):
             work.amounts[index] *= ((work.columns[index] == 1) - share) * np.sqrt(2)
         work.totals[1] = 0
-        return 2
-    return n_columns if n_columns > 1 + n_outputs else 0
+        return 2, _TIE_SHARE * weight
+    return (n_columns if n_columns > 1 + n_outputs else 0), _TIE_SHARE * weight
 
 
 @inline
-def _load_numbers(values: Floats, rows: Rows, weights: Floats, work: Workspace) -> int:
+def _load_numbers(values: Floats, rows: Rows, weights: Floats, criterion: int, work: Workspace) -> tuple[int, float]:
     n_outputs = values.shape[1]
     varies = False
+    impurity = 0.0
     for output in range(n_outputs):
         first = values[rows[0], output]
         differences = work.spare_weights
         for index in range(len(rows)):
             differences[index] = values[rows[index], output] - first
-        total, n_different = _sum_differences(differences, weights)
+        total, squares, n_different = _sum_differences(differences, weights)
         mean = total / work.totals[0]
         work.totals[1 + output] = 0
+        work.means[output] = first + mean
+        impurity += _estimate_impurity(squares - total * mean, first + mean, work.totals[0], criterion)
         varies = varies or n_different > 0
         if n_outputs == 1:  # Apart, so that the loop has no stride.
             for index in range(len(rows)):
@@ -61,17 +71,28 @@ def _load_numbers(values: Floats, rows: Rows, weights: Floats, work: Workspace) 
             place = np.uint64(index * n_outputs + output)
             work.columns[place] = 1 + output
             work.amounts[place] = weights[index] * (differences[index] - mean)
-    return 1 + n_outputs if varies else 0
+    return (1 + n_outputs if varies else 0), _TIE_SHARE * impurity
+
+
+@inline
+def _estimate_impurity(squared_error: float, mean: float, weight: float, criterion: int) -> float:
+    """Its order of size, times the weight."""
+    if squared_error <= 0:
+        return 0.0
+    if criterion == ABSOLUTE:
+        return math.sqrt(squared_error * weight)
+    return squared_error / mean if criterion == POISSON else squared_error
 
 
 @inline_sum
-def _sum_differences(differences: Floats, weights: Floats) -> tuple[float, int]:
-    total = 0.0
+def _sum_differences(differences: Floats, weights: Floats) -> tuple[float, float, int]:
+    total = squares = 0.0
     n_different = 0
     for index in range(len(weights)):
         total += weights[index] * differences[index]
+        squares += weights[index] * differences[index] * differences[index]
         n_different += differences[index] != 0
-    return total, n_different
+    return total, squares, n_different
 
 
 @inline

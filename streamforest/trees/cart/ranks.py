@@ -48,9 +48,15 @@ def rank_table(X: Table, n_threads: int = 1) -> RankedTable:
 
 
 def _rank_sparse(X: Table) -> RankedTable:
-    """Every column is given one more entry, a zero, and all are ranked in one sort."""
-    n_features = X.shape[1]
-    values = np.append(X.data, np.zeros(n_features))
+    """Every column is given one more entry, a zero, and all are ranked in one sort.
+
+    A full column repeats one of its own instead, so that its ranks are those that it would have in a dense table.
+    """
+    n_rows, n_features = X.shape
+    is_full = np.diff(X.indptr) == n_rows
+    added = np.zeros(n_features)
+    added[is_full] = X.data[X.indptr[:-1][is_full]]
+    values = np.append(X.data, added)
     columns = np.append(np.arange(n_features).repeat(np.diff(X.indptr)), np.arange(n_features))
     overall = np.empty(len(values), np.uint32)
     levels, (n_levels,) = rank_columns(values[None], overall[None])

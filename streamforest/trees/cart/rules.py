@@ -9,13 +9,19 @@ EXACT = 0  # Every one is tried.
 ZOOMED = 1  # Large nodes try a grid, then look closely around the best point of the best feature.
 RANDOM = 2
 
+# The measure of impurity.
+SQUARES = 0  # Squared error for numbers, and Gini for classes.
+ENTROPY = 1
+POISSON = 2
+ABSOLUTE = 3
+
 
 class GrowthRules(NamedTuple):
     """Sizes count a sample's distinct rows. Weights and impurity decreases are shares of the sample's weight."""
 
     max_features: int = UNLIMITED
     thresholds: int = ZOOMED
-    entropy: bool = False
+    criterion: int = SQUARES
     max_depth: int = UNLIMITED
     min_samples_split: int = 2
     min_samples_leaf: int = 1

@@ -110,10 +110,10 @@ def _try_feature(
             most_bins = len(work.gains) if rules.thresholds == EXACT or zoom_high < _TOP_RANK else _GRID_BINS
             low = max(low, zoom_low)
             high = min(high, zoom_high)
-            n_bins, shift = _bin(n_items, low, high, most_bins, rules.thresholds == EXACT, work)
+            n_bins, shift = _bin(n_items, len(node.rows), low, high, most_bins, rules.thresholds == EXACT, work)
         gain = fill_gains(node, n_entries, n_bins, len(table.zero_rank) > 0, rules, work)
-        if gain > best.gain:
-            below = _highest_left(ranks, gain, work)
+        if gain > best.gain + node.tie:
+            below = _highest_left(ranks, gain - node.tie, work)
             if rules.thresholds != RANDOM:
                 above = _lowest_above(ranks, below)
                 threshold = np.inf if above > top else _midpoint(levels, below, above)
@@ -124,17 +124,25 @@ def _try_feature(
 
 
 @inline
-def _bin(n_items: int, low: int, high: int, most_bins: int, exact: bool, work: Workspace) -> tuple[int, int]:
-    """Gives the number of bins, and the log of their width in ranks."""
-    if high - low >= n_items and n_items <= SMALL_NODE:
-        return bin_by_counting(n_items, work), 0
+def _bin(
+    n_items: int, n_rows: int, low: int, high: int, most_bins: int, exact: bool, work: Workspace
+) -> tuple[int, int]:
+    """Gives the number of bins, and the log of their width in ranks.
+
+    The width goes by the node's rows, not by its items, so that a sparse table has the cuts of the same one dense.
+    """
+    if high - low >= n_items and (n_items if exact else n_rows) <= SMALL_NODE:
+        return bin_by_counting(work.ranks, n_items, work), 0
     if high - low >= min(2 * n_items, len(work.gains)) and exact and n_items <= len(work.gains):
         return bin_by_sorting(work.ranks[:n_items], low, high, work), 0
     if not exact:
-        most_bins = min(most_bins, max(SMALL_NODE, n_items // _ROWS_PER_BIN))
+        most_bins = min(most_bins, max(SMALL_NODE, n_rows // _ROWS_PER_BIN))
     shift = 0
     while (high - low) >> shift >= most_bins:
         shift += 1
+    if n_items <= SMALL_NODE and (high - low) >> shift >= n_items:  # A sparse column would leave most bins empty.
+        bin_by_grid(work.ranks[:n_items], low, high, shift, work.spare_rows)
+        return bin_by_counting(work.spare_rows, n_items, work), shift
     return bin_by_grid(work.ranks[:n_items], low, high, shift, work.bins), shift
 
 
@@ -159,7 +167,7 @@ def _lowest_above(ranks: Ranks, rank: int) -> int:
 
 @inline
 def _highest_left(ranks: Ranks, gain: float, work: Workspace) -> int:
-    """The highest rank to the left of the first cut that has this gain."""
+    """The highest rank to the left of the first cut that gains this much."""
     cut = 0
     highest = np.uint32(0)
     while work.gains[cut] < gain:

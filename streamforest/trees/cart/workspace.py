@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.trees.cart.rules import EXACT, GrowthRules
+from streamforest.trees.cart.medians import Medians
+from streamforest.trees.cart.rules import ABSOLUTE, EXACT, GrowthRules
 from streamforest.trees.cart.sorting import Ranks
 from streamforest.trees.sampling import Rows
 from streamforest.trees.tables import Floats
@@ -13,6 +14,7 @@ from streamforest.trees.tables import Floats
 SMALL_NODE = 64  # Up to this many rows, every threshold is tried whatever the rules.
 _LEAST_BINS = 2_048  # Also the most that a closer look at a grid uses.
 _MOST_HISTOGRAM_ITEMS = 1 << 25  # 256 MiB for each thread, which only very many classes reach.
+_NO_MEDIANS = Medians.allocate(np.empty((0, 1)), 0)
 
 
 class Targets(NamedTuple):
@@ -27,6 +29,7 @@ class Workspace(NamedTuple):
     columns: NDArray[np.uint32]  # (n_rows, n_outputs), flat: where each of the node's rows adds its amount.
     amounts: Floats
     totals: Floats  # (n_columns,)
+    means: Floats  # (n_outputs,), for numbers.
     running: Floats  # (n_columns,)
     class_column: NDArray[np.uint32]  # (n_classes,), zero between nodes.
     ranks: Ranks  # The items of the feature being tried: see `read_ranks`.
@@ -42,6 +45,7 @@ class Workspace(NamedTuple):
     spare_rows: Rows
     spare_weights: Floats
     pending: NDArray[np.int64]  # A stack of right children: end, depth, parent.
+    medians: Medians  # Empty unless the criterion is absolute error.
 
     @staticmethod
     def allocate(targets: Targets, n_features: int, sample_size: int, rules: GrowthRules) -> "Workspace":
@@ -55,6 +59,7 @@ class Workspace(NamedTuple):
             columns=np.empty(sample_size * n_outputs, np.uint32),
             amounts=np.empty(sample_size * n_outputs),
             totals=np.empty(n_columns),
+            means=np.empty(n_outputs),
             running=np.empty(n_columns),
             class_column=np.zeros(targets.n_classes, np.uint32),
             ranks=np.empty(n_items, np.uint32),
@@ -67,7 +72,8 @@ class Workspace(NamedTuple):
             places=np.empty(n_table_rows, np.uint32),
             features=np.empty(n_features, np.int64),
             constant_until=np.empty(n_features, np.int64),
-            spare_rows=np.empty(sample_size, np.uint32),
+            spare_rows=np.empty(n_items, np.uint32),
             spare_weights=np.empty(sample_size),
             pending=np.empty((min(rules.max_depth, sample_size) + 1, 3), np.int64),
+            medians=Medians.allocate(targets.values, n_bins) if rules.criterion == ABSOLUTE else _NO_MEDIANS,
         )

@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+from sklearn import config_context
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import streamforest as sf
@@ -53,3 +56,61 @@ def test_a_bagged_tree_tries_every_threshold_of_a_large_node():
         bagging = sf.BaggingRegressor(stump, 1, random_state=seed).fit(X, y[:, 0])
         (rows,) = bagging.estimators_samples_
         np.testing.assert_allclose(bagging.predict(X[rows]), stump.fit(X[rows], y[rows, 0]).predict(X[rows]))
+
+
+def test_a_subclass_of_our_tree_is_fitted_by_its_own_method():
+    class Doubling(sf.DecisionTreeRegressor):
+        def fit(self, X, y):
+            self.rows_ = X[:, 0]
+            return super().fit(X, 2 * y)
+
+    X = np.arange(20.0)[:, None]
+    model = sf.BaggingRegressor(Doubling(), 3).fit(X, np.ones(20))
+    assert (model.predict(X) == 2).all()
+    np.testing.assert_array_equal([member.rows_ for member in model], model.estimators_samples_)
+
+
+@pytest.mark.parametrize(("n_draws", "replace"), [(4, False), (4, True), (10, True)])
+def test_the_listed_features_are_those_that_a_tree_drew(n_draws, replace):
+    X, y = make_friedman1(200, random_state=0)
+    model = sf.BaggingRegressor(max_features=n_draws, bootstrap_features=replace, random_state=0).fit(X, y)
+    for index, (tree, columns) in enumerate(zip(model, model.estimators_features_, strict=True)):
+        assert len(columns) == n_draws
+        assert set(columns) == set(model._model.take(range(index, index + 1)).used_features())
+        np.testing.assert_array_equal(tree.predict(X[:, columns]), tree.predict(X))
+    np.testing.assert_allclose(np.mean([tree.predict(X) for tree in model], axis=0), model.predict(X))
+
+
+def test_decisions_are_the_members_mean_where_they_have_any():
+    X, y = make_classification(100, random_state=0)
+    model = sf.BaggingClassifier(RidgeClassifier(), 3, max_features=5).fit(X, y)
+    members = zip(model, model.estimators_features_, strict=True)
+    expected = np.mean([member.decision_function(X[:, columns]) for member, columns in members], axis=0)
+    np.testing.assert_allclose(model.decision_function(X), expected)
+    assert not hasattr(sf.BaggingClassifier(), "decision_function")
+
+
+class Shifted(RegressorMixin, BaseEstimator):
+    def fit(self, X, y, row_numbers=None):
+        self.matches_ = np.array_equal(X[:, 0], row_numbers)
+        return self
+
+    def predict(self, X, shift=0):
+        return np.full(len(X), shift)
+
+
+def test_metadata_reaches_the_members_that_ask_for_it_on_any_thread():
+    X = np.arange(20.0)[:, None]
+    with config_context(enable_metadata_routing=True):
+        member = Shifted().set_fit_request(row_numbers=True).set_predict_request(shift="offset")
+        model = sf.BaggingRegressor(make_pipeline(member), 4, n_jobs=2).fit(X, X[:, 0], row_numbers=np.arange(20))
+        assert all(each[-1].matches_ for each in model)
+        assert (model.predict(X, offset=3) == 3).all()
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        model.predict(X, offset=3)
+
+
+def test_a_pipeline_routes_weights_to_bagging():
+    with config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(sf.BaggingRegressor().set_fit_request(sample_weight=True))
+        assert pipeline.fit([[0], [1]], [3, 9], sample_weight=[1, 0]).predict([[1]]) == 3

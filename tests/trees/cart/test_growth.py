@@ -5,21 +5,24 @@ from scipy import sparse
 
 from streamforest import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestRegressor
 from tests import naive
+from tests.estimators import answers, make
 
 
 def make_case(seed, criterion, n_rows):
     random = np.random.default_rng(seed)
     X = naive.awkward_table(seed, n_rows, 4)
     y = random.standard_normal((n_rows, 1 + (seed % 3 == 2))) + (X[:, :1] > 0)
-    kind = DecisionTreeRegressor if criterion == "squared_error" else DecisionTreeClassifier
+    kind = DecisionTreeClassifier if criterion in ("gini", "entropy") else DecisionTreeRegressor
+    if criterion == "poisson":
+        y = abs(y)
     return kind, X, y if kind is DecisionTreeRegressor else y.round() % (2 + seed % 3), random.uniform(0.5, 2, n_rows)
 
 
 @pytest.mark.parametrize("seed", range(6))
-@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "absolute_error", "poisson"])
 @pytest.mark.parametrize("table", [np.asarray, sparse.csr_array])
 def test_every_split_is_the_best_one(seed, criterion, table):
-    kind, X, y, weights = make_case(seed, criterion, 90)
+    kind, X, y, weights = make_case(seed, criterion, 25 if criterion == "absolute_error" else 90)  # Its check is slow.
     least_rows = 1 + 2 * (seed % 2)
     tree = kind(criterion=criterion, min_samples_leaf=least_rows, random_state=seed).fit(table(X), y, weights)
     decreases = iter(tree._model.decrease)
@@ -70,3 +73,54 @@ def test_a_full_tree_separates_all_distinct_rows(seed, splitter, table):
     y = np.unique([np.unique(column, return_inverse=True)[1] for column in X.T], axis=1, return_inverse=True)[1].ravel()
     tree = DecisionTreeRegressor(splitter=splitter, max_features=1, random_state=seed).fit(table(X), y)
     np.testing.assert_array_equal(tree.predict(X), y)
+
+
+def make_counts(n_rows):
+    """Columns from full to nearly empty, counts that are often zero, and weights."""
+    random = np.random.default_rng(0)
+    X = (random.standard_normal((n_rows, 5)) * (random.random((n_rows, 5)) < [1, 1, 0.5, 0.1, 0.02])).astype(np.float32)
+    return X, random.poisson(np.exp(X[:, 0] + X[:, 2] + X[:, 4])), random.random(n_rows)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("criterion", ["friedman_mse", "absolute_error", "poisson"])
+def test_each_criterion_gives_scikit_learns_tree(criterion, is_weighted):
+    X, y, weights = make_counts(600)
+    y = y * (1 + X[:, 1] ** 2)
+    weights = weights if is_weighted else None
+    limits = {"criterion": criterion, "max_depth": 3, "min_samples_leaf": 10, "min_impurity_decrease": 0.01}
+    ours = DecisionTreeRegressor(**limits).fit(X, y, weights)
+    limits["criterion"] = criterion.replace("friedman_mse", "squared_error")
+    theirs = sklearn.tree.DecisionTreeRegressor(**limits).fit(X, y, weights)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X))
+
+
+def test_a_poisson_tree_never_predicts_zero_and_takes_no_negative_count():
+    X, y, weights = make_counts(600)
+    tree = DecisionTreeRegressor(criterion="poisson")
+    assert tree.fit(X, y, weights).predict(X).min() > 0
+    for wrong in (y - 1, 0 * y):
+        with pytest.raises(ValueError, match="never negative, and not all zero"):
+            tree.fit(X, wrong)
+
+
+@pytest.mark.parametrize("name", ["DecisionTree", "RandomForest", "ExtraTrees"])
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "absolute_error", "poisson"])
+def test_a_sparse_table_gives_the_trees_of_the_same_one_dense(name, criterion):
+    X, y, weights = make_counts(1_500)
+    X[::11, 1:4] = np.nan
+    kind = "Classifier" if criterion in ("gini", "entropy") else "Regressor"
+    model = make(name + kind, n_estimators=3, criterion=criterion)
+    y = y.clip(max=2) if kind == "Classifier" else y
+    for sample_weight in (None, weights):
+        expected = answers(model.fit(X, y, sample_weight), X + 0.1)
+        np.testing.assert_array_equal(answers(model.fit(sparse.csr_array(X), y, sample_weight), X + 0.1), expected)
+
+
+def test_the_pruning_path_is_scikit_learns():
+    X, y, weights = make_counts(600)
+    ours, theirs = (
+        kind(max_depth=3, min_samples_leaf=10).cost_complexity_pruning_path(X, y, weights)
+        for kind in (DecisionTreeRegressor, sklearn.tree.DecisionTreeRegressor)
+    )
+    np.testing.assert_allclose([ours.ccp_alphas, ours.impurities], [theirs.ccp_alphas, theirs.impurities])

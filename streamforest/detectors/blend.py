@@ -33,7 +33,7 @@ _GLITCH_RATIO = 1e8
 # Surprise for each factor of e in a squared residual. It follows the tail where that is light, as among many fields.
 _RESIDUAL_SLOPES = (4.0, 8.0)
 
-_LARGEST_WEIGHT = 1e30  # No fit comes near it, and no stored model can make a score overflow.
+_LARGEST_WEIGHT = 1e30  # No fit reaches it, and no stored model can make a score overflow.
 
 
 class Blend(NamedTuple):
@@ -101,7 +101,7 @@ def _fit_residual_line(squares: Floats32) -> tuple[float, float, float]:
     high, surprise = _find_first_past_share(ordered[:n_kept], _ROWS_PER_FIELD_FLAG)
     # The heavier the tail, the less a far value says. So the margin is that many of the tail's own scales.
     margin = math.exp(min(tail_scale**2, math.log(_GLITCH_RATIO)))
-    least = max(high * margin, 1.0)  # 1 is a field's own limit.
+    least = float(np.clip(high * margin, 1, _LARGEST_WEIGHT / 2))  # 1 is a field's own limit.
     slope = float(np.clip(1 / (tail_scale + _NOISE), *_RESIDUAL_SLOPES))
     return surprise - _FIELD_HANDICAP - slope * math.log(least), slope, least
 

@@ -3,6 +3,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from streamforest import AnomalyForest
+from streamforest.detectors.calibrated import CalibratedDetector
 from tests.detectors.connections import connections, flood, scan
 from tests.streams import SHAPES, normal_rows, shaped_rows
 
@@ -149,3 +150,10 @@ def test_a_young_model_flags_one_far_field_among_many(shape):
         np.fill_diagonal(probes, X.mean(axis=0) + 12 * X.std(axis=0))
         assert share_caught(forest, probes, np.arange(300)) >= 0.95
     assert np.mean(false_shares) < 0.002
+
+
+def test_a_young_model_is_fitted_despite_many_wild_values():
+    X = normal_rows(400)
+    X[-10:, 0] = 1e30  # Among the last rows, which calibrate the model.
+    detector = CalibratedDetector.fit(X, 0)
+    assert np.mean(detector.score(normal_rows(2_000, seed=1)) >= 3) < 0.005

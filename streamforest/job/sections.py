@@ -71,6 +71,8 @@ class Plugin(Section, frozen=True):
     def __post_init__(self) -> None:
         if not (self.is_import_path or self.is_sealed or _ENTRY_POINT.fullmatch(self.name)):
             raise JobError(f"{self.name!r} is neither an import path, `package.module:name`, nor an entry point's name")
+        if ".py:" in self.name:
+            raise JobError(f"a plugin is named by its module, not its file: write {self.name.replace('.py:', ':')!r}")
         try:
             msgspec.json.encode(self.settings, order="sorted")
         except TypeError:

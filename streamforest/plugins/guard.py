@@ -18,7 +18,7 @@ _Result = TypeVar("_Result")
 WITHHELD = " (its message may quote a record, so it is left out; `streamforest check` shows messages)"
 
 _SLICE_SECONDS = 1.0  # Waits are counted in these, so that time for which the process was suspended counts as one.
-_MOST_STUCK_THREADS = 4  # Of one plugin. Each may hold a processor and a model's memory for ever.
+_MOST_STUCK_THREADS = 4  # Of one plugin and action. Each may hold a processor and a model's memory for ever.
 
 
 class PluginError(StreamforestError):
@@ -31,21 +31,23 @@ class Guard:
     def __init__(self, title: str) -> None:
         self.title = title  # As in "the detector mine:Knn".
         self.own_file: str | None = None  # A place in it says more than one deep in a library.
-        self._stuck: list[Thread] = []
+        self._stuck: dict[Thread, str] = {}  # With their actions, since fits that hang must not stop scoring.
 
     def call(
         self, action: str, function: Callable[[], _Result], timeout: float, *, has_seen_records: bool = True
     ) -> _Result:
         """`action` is as in "while scoring". An exception's message is left out if it may quote a record."""
-        self._stuck = [thread for thread in self._stuck if thread.is_alive()]
-        if len(self._stuck) >= _MOST_STUCK_THREADS:
-            raise PluginError(f"{self.title} is not called again while {len(self._stuck)} earlier calls still hang")
+        n_stuck = sum(thread.is_alive() and own == action for thread, own in self._stuck.items())
+        if n_stuck >= _MOST_STUCK_THREADS:
+            raise PluginError(f"{self.title} still hangs {action} in {n_stuck} earlier calls, so it gets no more")
         future: Future[_Result] = Future()
         thread = Thread(target=_fulfil, args=(future, function), name="plugin", daemon=True)
         thread.start()
         n_slices = math.ceil(timeout / _SLICE_SECONDS)
         if not any(wait([future], timeout / n_slices).done for _ in range(n_slices)):
             place = self._abandon(thread)
+            # A new dict, since another thread may be reading this one.
+            self._stuck = {each: own for each, own in self._stuck.items() if each.is_alive()} | {thread: action}
             raise PluginError(f"{self.title} hung {action}{place}: no answer within its `timeout` of {timeout:g}s")
         error = future.exception()
         if error is None:
@@ -65,7 +67,6 @@ class Guard:
         place = self._locate(traceback.extract_stack(frame))
         # A loop in Python would go on taking the GIL from scoring. This ends it at its next line.
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), ctypes.py_object(SystemExit))
-        self._stuck.append(thread)
         return place
 
     def _locate(self, stack: StackSummary) -> str:

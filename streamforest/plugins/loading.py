@@ -10,6 +10,7 @@ from importlib.machinery import PathFinder
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from streamforest.job import Job, Plugin
@@ -63,8 +64,11 @@ def load_plugin(plugin: Plugin, role: Role) -> Code:
             f"the model's {role} is a plugin, and stored data never names code: give the job file too, "
             "as in `score --job JOB` or `load(path, job)`"
         )
-    target, guard = _import(plugin.name, role, plugin.folder, max(plugin.timeout, _LEAST_IMPORT_SECONDS))
-    return Code(plugin, target, guard)
+    timeout = max(plugin.timeout, _LEAST_IMPORT_SECONDS)
+    module, attributes, guard = _import(plugin.name, role, plugin.folder, timeout)
+    # It is looked up each time, since a notebook may have defined it anew. That too may run the module's code.
+    look_up = partial(_look_up, module, attributes, guard)
+    return Code(plugin, guard.call("while being imported", look_up, timeout, has_seen_records=False), guard)
 
 
 def require_plugins(job: Job) -> None:
@@ -77,7 +81,8 @@ def require_plugins(job: Job) -> None:
 
 
 @cache
-def _import(name: str, role: Role, folder: str | None, timeout: float) -> tuple[Callable[..., Any], Guard]:
+def _import(name: str, role: Role, folder: str | None, timeout: float) -> tuple[ModuleType, str, Guard]:
+    """Gives the module, the dotted name within it, and the guard that all of the plugin's calls share."""
     guard = Guard(f"the {role} {name}")
     module_name, _, attributes = (name if ":" in name else _find_entry_point(name, role)).partition(":")
     if folder and ":" in name:
@@ -87,17 +92,22 @@ def _import(name: str, role: Role, folder: str | None, timeout: float) -> tuple[
         "while being imported", partial(_import_module, module_name, folder, guard), timeout, has_seen_records=False
     )
     guard.own_file = getattr(module, "__file__", None)
+    return module, attributes, guard
+
+
+def _look_up(module: ModuleType, attributes: str, guard: Guard) -> Callable[..., Any]:
     target: Any = module
     for attribute in filter(None, attributes.split(".")):
         if not hasattr(target, attribute):
-            raise PluginError(f"{guard.title} is not found: {guard.own_file or module_name} has no {attributes!r}")
+            raise PluginError(f"{guard.title} is not found: {guard.own_file or module.__name__} has no {attributes!r}")
         target = getattr(target, attribute)
     if not callable(target):
         raise PluginError(f"{guard.title} is a {type(target).__name__}, but must be a class or a function")
-    return target, guard
+    found: Callable[..., Any] = target
+    return found
 
 
-def _import_module(name: str, folder: str | None, guard: Guard) -> Any:
+def _import_module(name: str, folder: str | None, guard: Guard) -> ModuleType:
     invalidate_caches()  # The file may be newer than Python's last look at its folder.
     try:
         return import_module(name)

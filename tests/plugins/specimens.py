@@ -89,6 +89,12 @@ class OnSignal(Projections):
         return misbehave(self.signal.read_text(), super().anomaly_score(X))
 
 
+class Picky(Projections):
+    def fit(self, X):
+        misbehave("raise" if len(X) > 200 else None)
+        super().fit(X)
+
+
 class CountsMissing(Projections):
     def anomaly_score(self, X):
         return super().anomaly_score(np.nan_to_num(X)) + 100 * np.isnan(X).sum(axis=1)

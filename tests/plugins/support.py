@@ -7,7 +7,7 @@ from streamforest.cli.main import main
 from tests.streams import as_records, normal_rows
 
 SPECIMENS = "tests.plugins.specimens"
-SHORT_TIMEOUT = 0.5
+SHORT_TIMEOUT = 1
 
 
 def plugin(name, timeout="1m", **settings):

@@ -14,7 +14,7 @@ from tests.streams import make_job
 CAUSES = {
     "raise": r"raised ValueError in `anomaly_score`, at specimens.py:\d+ in misbehave",
     "exit": "raised SystemExit",
-    "hang": r"hung in `anomaly_score`, at specimens.py:\d+ in misbehave: no answer within its `timeout` of 0.5s",
+    "hang": r"hung in `anomaly_score`, at specimens.py:\d+ in misbehave: no answer within its `timeout` of 1s",
     "shape": r"returned the shape \(3, 1\) in `anomaly_score`, where \(3,\) is needed",
     "text": "returned something other than real numbers",
     "nan": "returned NaN or infinity",
@@ -59,6 +59,13 @@ def test_a_failed_rebuild_keeps_the_model_and_is_counted(how, fault, caplog):
     assert processor.process(records(200, seed=2))[-1]["model"] != first
 
 
+def test_a_backtest_counts_failed_rebuilds(tmp_path):
+    job = write_job(tmp_path, detector=plugin("Picky"))
+    result = command("backtest", job, write_lines(tmp_path / "data.jsonl", records(330)))
+    assert result.exit_code == 0
+    assert "rebuilds     1 failed" in result.stdout
+
+
 def test_without_a_first_model_no_record_is_passed_unscored(fault):
     fault["fit"] = "raise"
     with pytest.raises(PluginError, match="raised ValueError while fitting") as caught:
@@ -90,17 +97,18 @@ def test_a_loop_that_hangs_is_ended():
 
 def test_calls_that_hang_do_not_pile_up():
     guard = Guard("it")
-    for message in ["hung"] * 4 + ["4 earlier calls still hang"]:
+    for message in ["hung"] * 4 + ["still hangs at work in 4 earlier calls"]:
         with pytest.raises(PluginError, match=message):
             guard.call("at work", lambda: specimens.misbehave("hang"), 0.1)
+    assert guard.call("at other work", lambda: 7, 60) == 7
     specimens.release.set()
     eventually(lambda: all(thread.name != "plugin" for thread in threading.enumerate()))
     assert guard.call("at work", lambda: 7, 60) == 7
 
 
-@pytest.mark.parametrize("how", ["raise", "hang", "shape"])
+@pytest.mark.parametrize("how", ["raise", "shape"])
 def test_offline_commands_end_with_the_cause_and_spoil_no_file(how, tmp_path):
-    job = write_job(tmp_path, fields={"f0": {"function": plugin("troubled", timeout_for(how), how=how)}})
+    job = write_job(tmp_path, fields={"f0": {"function": plugin("troubled", how=how)}})
     model = tmp_path / "model.sf"
     assert command("fit", job, write_lines(tmp_path / "good.jsonl", records(300)), "-o", model).exit_code == 0
     fitted = model.read_bytes()

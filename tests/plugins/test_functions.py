@@ -13,11 +13,13 @@ def values_of(job, records):
     return np.vstack([step.values for step in outcome.steps]), np.vstack([step.is_unjudged for step in outcome.steps])
 
 
-def test_a_computed_field_is_judged_exactly_like_one_in_the_records():
+@pytest.mark.parametrize("are_events", [False, True])
+def test_a_computed_field_is_judged_exactly_like_one_in_the_records(are_events):
     random = np.random.default_rng(0)
+    times = random.exponential(20, 1_200).cumsum() if are_events else np.arange(1_200) // 3 * 60
     records = [
-        {"t": 60 * (row // 3), "host": row % 3, "used": random.normal(40, 2), "total": random.normal(100, 2)}
-        for row in range(1_200)
+        {"t": time, "host": row % 3, "used": random.normal(40, 2), "total": random.normal(100, 2)}
+        for row, time in enumerate(times.tolist())
     ]
     records[-2] |= {"used": 46, "total": 50}
     own = {"direction": "up", "limit": 90}

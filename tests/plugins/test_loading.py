@@ -1,10 +1,13 @@
 import re
+from functools import partial
 
+import numpy as np
 import pytest
 
 from streamforest import Job, Processor
 from streamforest.errors import JobError
 from streamforest.plugins import PluginError, loading
+from tests.plugins import specimens
 from tests.plugins.support import SHORT_TIMEOUT, SPECIMENS, plugin, write_job, write_module
 from tests.streams import make_job
 
@@ -41,6 +44,13 @@ def test_an_entry_point_is_found(tmp_path, monkeypatch):
         Processor(make_job(fields={"a": {"function": "treble"}}))
 
 
+def test_a_name_that_is_defined_anew_is_taken_anew(monkeypatch):
+    job = make_job(time="t", every="1m", fields={"a": {"function": plugin("percent")}})
+    for factor in (2, 3):
+        monkeypatch.setattr(specimens, "percent", partial(np.multiply, factor))
+        assert compute(job) == 4 * factor
+
+
 def test_a_module_that_another_hides_is_named(tmp_path):
     (tmp_path / "statistics.py").write_text(DOUBLE)
     job = Job.from_file(write_job(tmp_path, fields={"a": {"function": "statistics:double"}}))
@@ -55,6 +65,7 @@ def test_a_module_that_another_hides_is_named(tmp_path):
         ("def (", r"raised SyntaxError while being imported: invalid syntax \(mine_\w+.py, line 1\)"),
         ("import sys\nsys.exit(0)", "raised SystemExit while being imported"),
         ("while True:\n    abs(1)", "hung while being imported"),
+        ("def __getattr__(name):\n    raise (ImportError if name == 'Mine' else AttributeError)", "raised ImportError"),
         ("", r"is not found: .*mine_\w+.py has no 'Mine'"),
     ],
 )
@@ -86,6 +97,7 @@ def test_what_cannot_work_is_refused_before_any_record(settings, message):
     [
         ({"detector": "isolation_forrest"}, "is not one of anomaly_forest, isolation_forest; a plugin is"),
         ({"detector": {"plugin": "./mine.py:Mine"}}, "neither an import path"),
+        ({"detector": "mine.py:Mine"}, "write 'mine:Mine'"),
         ({"detector": {"plugin": "a:b", "setings": {}}}, "did you mean 'detector.settings'"),
         ({"detector": plugin("Projections", scale=object())}, "only plain values"),
         ({"fields": {"a": None, "b": {"of": "a"}}}, "field 'b': `of` lists what a `function` reads"),

@@ -3,7 +3,7 @@ import pytest
 
 from streamforest import Processor
 from streamforest.plugins import PluginError
-from tests.plugins.support import labelled, plugin, records
+from tests.plugins.support import command, labelled, plugin, records, write_job, write_lines
 from tests.streams import as_records, make_job, normal_rows
 
 ODD = {"f0": 0, "f1": 0, "f2": 12, "f3": 0}
@@ -87,6 +87,15 @@ def test_a_rare_head_earns_its_flags_and_gives_reasons():
     assert result["anomaly"]
     assert result["score"] < 3
     assert (result["reasons"][0]["field"], result["reasons"][0]["kind"]) == ("f1", "predicted")
+
+
+def test_the_report_shows_what_a_head_relies_on(tmp_path):
+    job = write_job(tmp_path, labels={"field": "y", "estimator": plugin("NearestMean")})
+    report = tmp_path / "report.html"
+    result = command("backtest", job, write_lines(tmp_path / "data.jsonl", labelled(300)), "--report", report)
+    assert result.exit_code == 0
+    page = report.read_text()
+    assert page.rindex(">f1<") < page.rindex(">f0<")
 
 
 def test_probabilities_are_corrected_for_the_windows_extra_rare_rows():

@@ -55,6 +55,8 @@ def _describe_records(review: Review) -> Iterator[str]:
         yield f"buckets      {n_buckets:,}"
     yield f"warming up   {counts['warming_up']:,} (the first model needs {FIRST_MODEL_ROWS})"
     yield f"scored       {counts['scored']:,}, by {review.processor.pipeline.learner.swaps:,} models in turn"
+    if n_failures := review.processor.pipeline.learner.failures:
+        yield f"rebuilds     {n_failures:,} failed, as the log says, so an older model or head stayed in use"
     share = review.anomalies / max(1, counts["scored"])
     by_head = f" or by the head, which flagged {review.head_flags:,}" if review.head_flags else ""
     yield f"flagged      {review.anomalies:,} ({share:.2%}) at threshold {review.job.threshold:g}{by_head}"

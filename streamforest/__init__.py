@@ -23,10 +23,13 @@ if TYPE_CHECKING:
     from streamforest.online.processor import Processor as Processor
     from streamforest.persistence import load as load
     from streamforest.persistence import save as save
+    from streamforest.runtime.backtest.call import backtest as backtest
+    from streamforest.runtime.backtest.findings import Backtest as Backtest
 
 # Imported on first use, so that the command line answers without loading numba and scikit-learn.
 _MODULES = {
     "AnomalyForest": "detectors.estimators.anomaly_forest",
+    "Backtest": "runtime.backtest.findings",
     "BaggingClassifier": "heads.estimators.bagging",
     "BaggingRegressor": "heads.estimators.bagging",
     "DecisionTreeClassifier": "heads.estimators.decision_trees",
@@ -41,6 +44,7 @@ _MODULES = {
     "RandomTreesEmbedding": "embed.embedding",
     "RareEventClassifier": "heads.estimators.rare_events",
     "from_sklearn": "conversion",
+    "backtest": "runtime.backtest.call",
     "load": "persistence",
     "nearest": "embed.similarity",
     "save": "persistence",

@@ -59,6 +59,29 @@ def flags(results):
     return [(each["entity"], *map(each["reasons"][0].get, ("field", "value", "typical"))) for each in clear]
 
 
+def list_results(results):
+    """Those in a pandas or polars frame as the dicts that they stand for, or a list as it is."""
+    if isinstance(results, list):
+        return results
+    if hasattr(results, "iloc"):
+        rows = results.astype(object).where(results.notna(), None).to_dict("records")
+    else:
+        rows = results.to_dicts()
+    listed = []
+    for row in rows:
+        result = {}
+        for name, value in row.items():
+            holder, _, member = name.partition(".")
+            if value is None and name not in ("score", "model") and holder != "record":
+                continue
+            if not member:
+                result[name] = f"{value:%Y-%m-%dT%H:%M:%SZ}" if name == "time" else value
+            elif row["status"] not in ("dead_letter", "skipped"):
+                result.setdefault(holder, {})[member] = value
+        listed.append(result)
+    return listed
+
+
 class Stream:
     """One partition feeding one processor."""
 

@@ -6,7 +6,7 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-OF_THE_CALLER = {"pandas"}  # Imported only to handle a frame that the caller has made with it.
+OF_THE_CALLER = {"pandas", "polars"}  # Imported only to handle a frame that the caller has made with it.
 
 
 def normalise(name):

@@ -9,17 +9,14 @@ import msgspec
 
 from streamforest.cli.replays import Source, open_past
 from streamforest.cli.sources import Reporter
-from streamforest.errors import InputError, JobError
+from streamforest.errors import JobError
 from streamforest.job import Job
-from streamforest.online.learning.learner import FIRST_MODEL_ROWS
 from streamforest.online.processor import Processor
 from streamforest.online.results import Outcome
 from streamforest.records.batch import Batch
-from streamforest.runtime.backtest.summary import advise, summarise
+from streamforest.runtime.backtest.analysis import Analysis
+from streamforest.runtime.backtest.summary import advise
 from streamforest.runtime.offline.replay import replay_batches
-from streamforest.runtime.offline.review import Review
-from streamforest.runtime.offline.traces import Traces
-from streamforest.runtime.oncall.incidents import Stories
 from streamforest.writing import replacing
 
 
@@ -47,28 +44,18 @@ def show_backtest(job: Job, options: Options) -> None:
         events = stack.enter_context(replacing(options.incidents)) if options.incidents else None
         page = stack.enter_context(replacing(options.report)) if options.report else None
         reporter = Reporter(processor)
-        review = Review(processor)
-        stories = Stories()
-        traces = Traces(job, stories, review.find_positives) if page else None
+        analysis = Analysis(processor, is_timed=is_timed, has_report=page is not None)
 
         def observe(batch: Batch, outcome: Outcome) -> None:
             reporter.observe(batch, outcome)
-            review.observe(batch, outcome)
-            stories.add(outcome.events)
+            analysis.observe(batch, outcome)
             if events:
                 events.write(msgspec.json.Encoder().encode_lines(outcome.events))
-            if traces:
-                traces.observe(outcome)
 
         replay_batches(processor, batches, results, observe)
         reporter.finish()
-        if page and traces:
-            if not (review.by_status["scored"] or stories.by_id):
-                raise InputError(f"a report needs more than the {FIRST_MODEL_ROWS} records of the warm-up")
-            from streamforest.runtime.backtest.report import render_report
-
-            page.write(render_report(review, stories, traces, is_timed=is_timed).encode())
-    for line in summarise(review, stories, is_timed):
-        click.echo(line)
+        if page:
+            page.write(analysis.render_report().encode())
+    click.echo(analysis.summarise())
     if options.pages_per_week is not None:
-        click.echo(advise(review, options.pages_per_week))
+        click.echo(advise(analysis.review, options.pages_per_week))

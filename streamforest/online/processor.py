@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -26,11 +26,15 @@ from streamforest.online.shaping.buckets import Buckets
 from streamforest.online.verdicts.verdict import Verdict, make_accept, make_dismiss, make_mute, make_undo
 from streamforest.plugins.guard import Fuse
 from streamforest.plugins.loading import require_plugins
+from streamforest.records.arranged import Arranged
 from streamforest.records.batch import Batch, DeadLetter, Spans
 from streamforest.records.decode import Decoder
-from streamforest.records.inputs import as_batch
+from streamforest.records.inputs import Library, as_batch, find_library
 from streamforest.records.label_messages import LabelDecoder
 from streamforest.trees.leaves import Leaves
+
+if TYPE_CHECKING:
+    from streamforest.remote.schema_registry import Registry
 
 _MOST_UNTAKEN_EVENTS = 100_000
 
@@ -45,6 +49,8 @@ class Processor:
     ----------
     job : Job
         What to read, and how to judge it.
+    rebuilder : Rebuilder, optional
+        For streamforest's own runtime. By default, models are rebuilt within `process`.
 
     Attributes
     ----------
@@ -64,6 +70,7 @@ class Processor:
         self.job = job
         self.fuse = Fuse()
         self.learns = True
+        self.may_ask_registry = True
         self.decoder = Decoder(job)
         self.ordering = Ordering()
         self.pipeline = Pipeline(job, rebuilder or Rebuilder())
@@ -74,21 +81,48 @@ class Processor:
         self.blocks = BlockReader(job)
         self._label_decoders: dict[bool, LabelDecoder] = {}
         self._n_processed = 0  # By `process`, which numbers its records.
+        self._library: Library | None = None  # Of the frame that `process` was last given.
+        self._registry: Registry | None = None
         self._events: deque[Event] = deque(maxlen=_MOST_UNTAKEN_EVENTS)
 
     def process(self, records: Any) -> Any:
-        """Take dicts, bytes in the job's input format, or a pandas or polars frame, and give their results in order.
+        """Score records and learn from them, and give their results in order.
 
-        One dict or bytes gives one result, or a list if it holds several. That of a record that cannot be read has the
-        status "dead_letter", and that of an unwanted one "skipped". With `every`, it always gives a list: the dead
-        letters, and the buckets that have closed.
+        A record that cannot be read has the status "dead_letter", and an unwanted one "skipped". With `every`, the
+        results are instead the dead letters, and then the buckets that have closed.
+
+        Parameters
+        ----------
+        records : dict, bytes, iterable of those, or pandas or polars frame
+            Bytes are in the job's input format. Their schemas are fetched from its `input.schema_registry`.
+
+        Returns
+        -------
+        dict, list of dicts, or frame
+            One dict or bytes gives one result, unless it holds several or the job has `every`. A frame gives a frame of
+            its own library, with a column for each member. A pandas frame's index is kept, except with `every`.
+
+        Raises
+        ------
+        InputError
+            If a frame lacks a column that the job names, or the registry does not answer. No record is taken then.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> processor = Processor(Job.from_dict({"name": "hosts", "fields": ["cpu"]}))
+        >>> processor.process(pd.DataFrame({"cpu": [20, "high"]}, index=["a", "b"]))["status"].to_dict()
+        {'a': 'warming_up', 'b': 'dead_letter'}
         """
         if isinstance(records, Mapping | bytes | str):
             results = self.process([records])
             return results[0] if len(results) == 1 and not self.buckets else results
-        batch = self._make_batch(records)
+        batch = self.make_batch(records)
+        first_offset = self._n_processed
+        results = self._find_results(batch)
         self._n_processed += len(batch)
-        return self._list_results(batch)
+        self._library = find_library(records)
+        return self._present(results, results.find_index(records, first_offset))
 
     def transform(self, records: Any) -> Leaves:
         """Give the leaves that the job would publish as `embedding`, if these records came next. Nothing is learnt.
@@ -113,42 +147,148 @@ class Processor:
         from streamforest.online.transforming import find_published_leaves  # It copies processors, so imports this.
 
         is_single = isinstance(records, Mapping | bytes | str)
-        leaves = find_published_leaves(self, self._make_batch([records] if is_single else records))
+        leaves = find_published_leaves(self, self.make_batch([records] if is_single else records))
         return leaves[0] if is_single and len(leaves) == 1 else leaves
 
     # They need no model. They are here too so that a loaded one has all that a search for like records takes.
     similarity = staticmethod(similarity)
     nearest = staticmethod(nearest)
 
-    def flush(self) -> list[dict[str, Any]]:
-        """At the end of the records: give the results of the buckets that are still open, and hold no event back."""
-        return self._list_results(replace(self._make_batch([]), is_end=True))
+    def flush(self) -> Any:
+        """At the end of the records: close the buckets that are still open, and hold no event back.
+
+        Returns
+        -------
+        list of dicts, or frame
+            Those buckets' results. They are a frame if `process` was last given one.
+
+        Examples
+        --------
+        >>> settings = {"name": "web", "time": "at", "every": "1m", "fields": {"requests": {"take": "count"}}}
+        >>> processor = Processor(Job.from_dict(settings))
+        >>> processor.process([{"at": "2026-01-01T00:00:10Z"}, {"at": "2026-01-01T00:00:20Z"}])
+        []
+        >>> [result["values"] for result in processor.flush()]
+        [{'requests': 2.0}]
+        """
+        return self._present(self._find_results(replace(self.make_batch([]), is_end=True)))
 
     def take_events(self) -> list[dict[str, Any]]:
-        """The incidents that `process` has opened and closed since the last call."""
+        """Give the events of the incidents that have opened and closed since the last call.
+
+        Returns
+        -------
+        list of dicts
+            As the incidents topic has them. Up to 100,000 wait for this call.
+
+        Examples
+        --------
+        >>> processor = Processor(Job.from_dict({"name": "hosts", "fields": {"disk": {"limit": 95}}}))
+        >>> results = processor.process([{"disk": 40}] * 300 + [{"disk": 99}] * 10)
+        >>> [(event["event"], event["reasons"][0]["field"]) for event in processor.take_events()]
+        [('open', 'disk')]
+        """
         events: list[dict[str, Any]] = msgspec.to_builtins(list(self._events))
         self._events.clear()
         return events
 
     def accept(self, events: Iterable[Mapping[str, Any]]) -> str:
-        """Take an incident's state as the new normal, now. Gives the verdict's id.
+        """Take an incident's state as the new normal, now.
 
-        `events` are those of the incident and, for a fleet's, of its members.
+        Parameters
+        ----------
+        events : iterable of dicts
+            From `take_events`: those of the incident and, for a fleet's, of its members.
+
+        Returns
+        -------
+        str
+            The verdict's id, for `undo`.
+
+        Examples
+        --------
+        >>> processor = Processor(Job.from_dict({"name": "hosts", "fields": ["cpu"]}))
+        >>> results = processor.process([{"cpu": 20 + number % 7} for number in range(500)] + [{"cpu": 97}] * 10)
+        >>> verdict_id = processor.accept(processor.take_events())
+        >>> [event["cause"] for event in processor.take_events()]
+        ['accepted']
         """
         return self._give(make_accept(msgspec.convert(list(events), list[Event]), self._read_time()))
 
     def dismiss(self, events: Iterable[Mapping[str, Any]]) -> str:
-        """Do not page for the like of an incident again. It is called as `accept` is."""
+        """Close an incident, and do not page for its like again.
+
+        Parameters
+        ----------
+        events : iterable of dicts
+            As for `accept`.
+
+        Returns
+        -------
+        str
+            The verdict's id, for `undo`.
+
+        Examples
+        --------
+        >>> processor = Processor(Job.from_dict({"name": "hosts", "fields": ["cpu"]}))
+        >>> results = processor.process([{"cpu": 20 + number % 7} for number in range(500)] + [{"cpu": 97}] * 10)
+        >>> verdict_id = processor.dismiss(processor.take_events())
+        >>> [event["cause"] for event in processor.take_events()]
+        ['dismissed']
+        """
         return self._give(make_dismiss(msgspec.convert(list(events), list[Event]), self._read_time()))
 
     def mute(self, pattern: str, seconds: float, tags: Mapping[str, str] | None = None) -> str:
-        """Neither page for the matching entities nor learn from them, for so long by the records' time."""
+        """Neither page for the matching entities nor learn from them, for a while.
+
+        Parameters
+        ----------
+        pattern : str
+            Of entities' names, where `*` stands for any text.
+        seconds : float
+            For how long, by the records' own time.
+        tags : dict, optional
+            Only entities with all of these tags are muted.
+
+        Returns
+        -------
+        str
+            The verdict's id, for `undo`.
+
+        Examples
+        --------
+        >>> processor = Processor(Job.from_dict({"name": "hosts", "entity": "host", "fields": ["cpu"]}))
+        >>> verdict_id = processor.mute("web-*", seconds=3_600)
+        """
         return self._give(make_mute(pattern, tags or {}, seconds, self._read_time()))
 
     def undo(self, verdict_id: str) -> None:
+        """Take a verdict back.
+
+        Parameters
+        ----------
+        verdict_id : str
+            As `accept`, `dismiss` or `mute` gave it.
+
+        Raises
+        ------
+        InputError
+            If there is no such verdict.
+
+        Examples
+        --------
+        >>> processor = Processor(Job.from_dict({"name": "hosts", "entity": "host", "fields": ["cpu"]}))
+        >>> processor.undo(processor.mute("web-*", seconds=3_600))
+        """
         if verdict_id not in self.pipeline.book.given:
             raise InputError(f"there is no verdict {verdict_id!r}")
         self._give(make_undo(verdict_id, self._read_time()))
+
+    def make_batch(self, records: Any) -> Batch:
+        """Of what `process` takes, numbered on from its last record."""
+        batch = as_batch(records, self.job.input.topic or self.job.name, self._n_processed, self.job.paths)
+        is_encoded = len(batch) and batch.format is None and batch.table is None
+        return self._add_schemas(batch) if is_encoded else batch
 
     def process_batch(self, batch: Batch, wall: float | None = None) -> Outcome:
         """`wall` is the present in epoch seconds, for a live job. No record's time can be after it."""
@@ -221,6 +361,7 @@ class Processor:
         return {
             "n_processed": self._n_processed,
             "learns": self.learns,
+            "library": self._library,
             "verdicts": msgspec.json.encode(list(self.pipeline.book.given.values())),
             "events": msgspec.to_builtins(list(self._events)),
         }
@@ -228,6 +369,7 @@ class Processor:
     def restore_calls(self, part: Mapping[str, Any]) -> None:
         self._n_processed = int(part["n_processed"])
         self.learns = bool(part["learns"])
+        self._library = msgspec.convert(part.get("library"), Library | None)
         self._events += msgspec.convert(part["events"], list[Event])
         if verdicts := msgspec.json.decode(part.get("verdicts", "[]"), type=list[Verdict]):
             self.pipeline.book.receive(verdicts)
@@ -244,14 +386,32 @@ class Processor:
         self._events += self.pipeline.take_events()
         return verdict.id
 
-    def _make_batch(self, records: Any) -> Batch:
-        return as_batch(records, self.job.input.topic or self.job.name, self._n_processed, self.job.paths)
+    def _add_schemas(self, batch: Batch) -> Batch:
+        settings = self.job.input
+        if settings.schema_registry and self.may_ask_registry:
+            from streamforest.remote.schema_registry import Registry  # HTTP is slow to import.
 
-    def _list_results(self, batch: Batch) -> list[dict[str, Any]]:
+            self._registry = self._registry or Registry(settings.schema_registry)
+            return self._registry.add_schemas(batch)
+        if settings.schema_registry and settings.format != "json":  # JSON can do without.
+            raise InputError(
+                "these bytes need a schema registry, which a stored job does not ask: "
+                "give your own, as in `load(path, Job.from_file(...))`"
+            )
+        return batch
+
+    def _find_results(self, batch: Batch) -> Arranged:
         outcome = self.process_batch(batch)
         self._events += outcome.events
         with self.fuse:  # Finding reasons calls plugins too.
-            return outcome.list_results(batch)
+            return outcome.arrange(batch)
+
+    def _present(self, results: Arranged, index: Any = None) -> Any:
+        if self._library is None:
+            return results.list_dicts()
+        from streamforest.online.result_frames import tabulate_results  # Arrow is slow to import.
+
+        return tabulate_results(self.job, results, self._library, index)
 
     def _gather(self, buckets: Buckets, rows: Rows | None, batch: Batch, wall: float | None) -> Rows | None:
         """The buckets that close."""

@@ -1,14 +1,10 @@
 """What became of a batch, and its results as they are published."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, compress
-from operator import itemgetter
-from typing import Any
+from itertools import compress
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,8 +12,10 @@ from streamforest.job import Format, Job
 from streamforest.online.incidents.events import Event, Notice
 from streamforest.online.rows import Rows
 from streamforest.online.step import Explain, Step
+from streamforest.records.arranged import Arranged
 from streamforest.records.batch import Batch, DeadLetter, Results, Spans
 from streamforest.records.encode import Column, Constant, Encoded, ResultColumns, Sparse, encode_results
+from streamforest.records.ids import RecordIds
 from streamforest.records.layout import Layout
 from streamforest.trees.tables import Floats
 
@@ -59,25 +57,20 @@ class Outcome:
     def encode(self, format: Format) -> Spans:
         return encode_results(self._make_columns(), format)
 
-    def iterate_results(self) -> Iterator[msgspec.Struct]:
-        return chain.from_iterable(self._make_columns())
-
-    def list_results(self, batch: Batch) -> list[dict[str, Any]]:
-        """As dicts, for the batch of one partition that gave this. Without buckets, each message has one at least."""
-        results: list[dict[str, Any]] = msgspec.to_builtins(list(self.iterate_results()))
-        others = {
-            letter.offset: _describe_unscored(batch, letter.offset, "dead_letter") | {"reason": letter.reason}
-            for letter in self.dead_letters
-        }
+    def arrange(self, batch: Batch) -> Arranged:
+        """For the batch of one partition that gave this. Without buckets, each message has a result at least."""
+        parts = self._make_columns()
+        reasons = {letter.offset: letter.reason for letter in self.dead_letters}
+        dead = np.fromiter(reasons, np.int64, len(reasons))
+        letters = [_describe_unscored(batch, dead, "dead_letter", reason=list(reasons.values()))] if reasons else []
         if self.job.every:
-            return [*others.values(), *results]
-        if not others and len(results) == len(batch) and not (self.rows and self.rows.parts.any()):
-            return results
-        offsets = self.rows.offsets.tolist() if self.rows else []
-        for offset in set(batch.offsets.tolist()).difference(offsets, others):
-            others[offset] = _describe_unscored(batch, offset, "skipped")
-        in_order = sorted([*zip(offsets, results, strict=True), *others.items()], key=itemgetter(0))
-        return [result for _, result in in_order]
+            return Arranged(letters + parts, None)
+        scored = self.rows.offsets if self.rows else dead[:0]
+        if not reasons and len(scored) == len(batch) and not (self.rows and self.rows.parts.any()):
+            return Arranged(parts, scored)
+        skipped = np.setdiff1d(batch.offsets, np.append(scored, dead))
+        parts += [*letters, _describe_unscored(batch, skipped, "skipped")]
+        return Arranged(parts, np.concatenate([scored, dead, skipped]))
 
     def _make_columns(self) -> list[ResultColumns]:
         return [ResultColumns(step.rows.ids, self._describe(step)) for step in self.steps]
@@ -99,12 +92,7 @@ class Outcome:
         if step.rows.buckets is not None:
             members |= self._describe_buckets(step)
         if step.model is None:
-            return members | {
-                "status": Constant("warming_up"),
-                "score": Constant(None),
-                "anomaly": Constant(False),
-                "model": Constant(None),
-            }
+            return members | _describe_scoreless("warming_up")
         members["status"] = Constant("scored")
         members["score"] = step.scores.tolist()
         members["anomaly"] = step.is_flagged.tolist()
@@ -139,8 +127,13 @@ class Outcome:
         return {"embedding": step.output_leaves.tolist(), "embedding_version": version}
 
 
-def _describe_unscored(batch: Batch, offset: int, status: str) -> dict[str, Any]:
-    return {"id": f"{batch.topic}/0/{offset}", "status": status, "score": None, "anomaly": False, "model": None}
+def _describe_unscored(batch: Batch, offsets: NDArray[np.int64], status: str, **others: Column) -> ResultColumns:
+    zeros = np.zeros(len(offsets), np.int32)
+    return ResultColumns(RecordIds(batch.topic, zeros, offsets, zeros), _describe_scoreless(status) | others)
+
+
+def _describe_scoreless(status: str) -> Members:
+    return {"status": Constant(status), "score": Constant(None), "anomaly": Constant(False), "model": Constant(None)}
 
 
 def _describe_predictions(step: Step) -> Members:

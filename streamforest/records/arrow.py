@@ -68,15 +68,21 @@ def flatten(table: pa.Table) -> pa.Table:
 
 
 class ArrowTable:
-    """`faults` are those of rows that could not be split into columns."""
+    """`faults` are those of rows that could not be split into columns. With `trims`, texts lose outer spaces."""
 
     def __init__(
-        self, table: pa.Table, numbers: NumberReader | None = None, faults: dict[int, str] | None = None
+        self,
+        table: pa.Table,
+        numbers: NumberReader | None = None,
+        faults: dict[int, str] | None = None,
+        *,
+        trims: bool = True,
     ) -> None:
         self._table = flatten(table)
         self._header = Header(self._table.column_names)
         self._numbers = numbers or NumberReader()
         self._faults = faults or {}
+        self._trims = trims
         self._read: dict[tuple[str, ...], list[tuple[Floats, list[int]]]] = {}  # Another thread may read ahead.
 
     @classmethod
@@ -87,11 +93,13 @@ class ArrowTable:
         for part in parts:
             faults |= {n_rows + row: fault for row, fault in part._faults.items()}
             n_rows += len(part._table)
-        return cls(pa.concat_tables(part._table for part in parts).combine_chunks(), parts[0]._numbers, faults)
+        table = pa.concat_tables(part._table for part in parts).combine_chunks()
+        return cls(table, parts[0]._numbers, faults, trims=parts[0]._trims)
 
     def take(self, rows: NDArray[np.intp]) -> "ArrowTable":
         faulty = np.flatnonzero(np.isin(rows, list(self._faults))).tolist()
-        return ArrowTable(self._table.take(rows), self._numbers, {place: self._faults[rows[place]] for place in faulty})
+        faults = {place: self._faults[rows[place]] for place in faulty}
+        return ArrowTable(self._table.take(rows), self._numbers, faults, trims=self._trims)
 
     @property
     def n_bytes(self) -> int:
@@ -128,7 +136,7 @@ class ArrowTable:
             return [None if value is None else str(value) for value in column.to_pylist()]
         if pa.types.is_decimal(column.type) or pa.types.is_floating(column.type):
             column = column.cast(pa.float64())
-        if is_text(column):
+        if self._trims and is_text(column):
             column = pc.utf8_trim_whitespace(column)
         coded = pc.dictionary_encode(column, "encode")  # So that each distinct value becomes an object only once.
         distinct = coded.dictionary.to_pylist()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -10,13 +10,22 @@ import numpy as np
 from streamforest.records.batch import Batch, Spans, Table
 from streamforest.records.objects import as_builtins, spell_as_json
 
+Library = Literal["pandas", "polars"]
+
 _ENCODER = msgspec.msgpack.Encoder()
 _ENCODED = bytes, bytearray, memoryview, str
 
 
+def find_library(records: Any) -> Library | None:
+    """None unless they are a frame."""
+    if not hasattr(records, "columns"):
+        return None
+    return "pandas" if hasattr(records, "iloc") else "polars"
+
+
 def as_batch(records: Iterable[Any], topic: str, first_offset: int, paths: Sequence[str]) -> Batch:
     """Of a frame, only the columns that may hold `paths` are looked at."""
-    if hasattr(records, "columns"):
+    if find_library(records):
         frame: Any = records
         batch = Batch.of_file(topic, first_offset, np.arange(len(frame)), table=_read_frame(frame, paths))
     else:
@@ -48,14 +57,14 @@ def _as_bytes(item: Any) -> bytes:
 
 def _read_frame(frame: Any, paths: Sequence[str]) -> Table:
     """Numbers that are spelt as text have a decimal point, so that no cell decides how another is read."""
-    import pyarrow as pa  # Slow to import, and of no use to others.
-
-    from streamforest.records.arrow import ArrowTable, choose_columns
+    from streamforest.records.arrow import ArrowTable, choose_columns  # Slow to import, and of no use to others.
     from streamforest.records.numbers import NumberReader
 
     chosen = frame[list(dict.fromkeys(choose_columns(frame.columns, paths)))]
-    if hasattr(frame, "iloc"):
+    if find_library(frame) == "pandas":
         from streamforest.records.frames import convert_frame
 
-        chosen = convert_frame(chosen, paths)
-    return ArrowTable(pa.table(chosen), NumberReader(decimal_mark="."))
+        table = convert_frame(chosen, paths)
+    else:
+        table = chosen.to_arrow()  # Without polars's own views of text, from which Arrow cannot take rows.
+    return ArrowTable(table, NumberReader(decimal_mark="."), trims=False)

@@ -8,6 +8,7 @@ import logging
 import math
 import re
 import time
+from dataclasses import replace
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -15,7 +16,7 @@ from uuid import UUID
 
 import msgspec
 
-from streamforest.errors import JobError
+from streamforest.errors import InputError, JobError
 from streamforest.job import SchemaRegistry
 from streamforest.records.avro import parse_schema as parse_avro_schema
 from streamforest.records.batch import Batch
@@ -79,6 +80,14 @@ class Registry:
                 self._warned_at = time.monotonic()
                 log.warning("the schema registry at %s gave no schema (%s), so reading is paused", self.url, error)
             return False
+
+    def add_schemas(self, batch: Batch) -> Batch:
+        """For a caller that cannot pause."""
+        try:
+            self.fetch(batch)
+        except NoAnswerError as error:
+            raise InputError(f"the schema registry at {self.url} gave no schema ({error})") from None
+        return replace(batch, schemas=self.schemas)
 
     def fetch(self, batch: Batch, seconds: float = math.inf) -> bool:
         """As `resolve`, but raises NoAnswerError. Gives False only when the time has run out."""

@@ -9,10 +9,12 @@ from streamforest import Job, Processor
 from streamforest.errors import InputError
 from streamforest.records.decode import Decoder
 from streamforest.records.inputs import as_batch
+from tests.streams import list_results
 
 
 def process(records, fields=("a",)):
-    return Processor(Job.from_dict({"name": "any", "entity": "e", "fields": list(fields)})).process(records)
+    job = Job.from_dict({"name": "any", "entity": "e", "fields": list(fields)})
+    return list_results(Processor(job).process(records))
 
 
 @pytest.mark.parametrize("value", [2**70, "\ud800", pd.NA])

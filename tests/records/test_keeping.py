@@ -18,7 +18,7 @@ from streamforest.errors import InputError, JobError
 from streamforest.records.avro import parse_schema
 from streamforest.records.keeping import MAX_KEPT_BYTES
 from streamforest.runtime.offline.replay import replay
-from tests.streams import items, make_batch, strict_json
+from tests.streams import items, list_results, make_batch, strict_json
 
 VALUES = [2**63 + 1, -(2**53) - 1, "007", ' é\n"😀 ', "", 19.99, 2.0, True, None, [1, {"a": None}], {"b": [False]}]
 
@@ -28,7 +28,7 @@ def make_job(*keep, **settings):
 
 
 def keep(job, records):
-    return [result.get("record", result["status"]) for result in Processor(job).process(records)]
+    return [result.get("record", result["status"]) for result in list_results(Processor(job).process(records))]
 
 
 def keep_from_file(job, data):
@@ -128,7 +128,7 @@ def test_avro_gives_its_values():
     fastavro.schemaless_writer(body, schema, {"amount": 1, "id": 2**62 + 1, "day": 20_000, "raw": b"\xff"})
     batch = replace(make_batch([b"\0\0\0\0\1" + body.getvalue()]), schemas={1: parse_schema([json.dumps(schema)])})
     job = make_job("id", "day", "raw", input={"format": "avro", "schema_registry": {"url": "http://127.0.0.1"}})
-    (result,) = Processor(job).process_batch(batch).list_results(batch)
+    (result,) = Processor(job).process_batch(batch).arrange(batch).list_dicts()
     assert result["record"] == {"id": 2**62 + 1, "day": 20_000, "raw": "/w=="}
 
 

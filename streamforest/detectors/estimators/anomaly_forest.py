@@ -106,7 +106,26 @@ class AnomalyForest(OutlierEstimator, CategoryEstimator):
         return -self._model.score(rows, n_threads=self._count_threads())
 
     def explain(self, X: Table) -> list[list[dict[str, Any]]]:
-        """For each row, its up to three most unusual fields, as {"field": ..., "value": ..., "typical": ...}."""
+        """Name each row's most unusual columns.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n_rows, n_features)
+            With the columns that it had at fit.
+
+        Returns
+        -------
+        list of lists of dicts
+            For each row up to three, the weightiest first, with `field`, `value` and `typical`. Those of a category are
+            its text, and the commonest.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> forest = AnomalyForest(random_state=0).fit(pd.DataFrame({"country": ["DE", "DE", "FR"] * 100}))
+        >>> forest.explain(pd.DataFrame({"country": ["AQ"]}))
+        [[{'field': 'country', 'value': 'AQ', 'typical': 'DE'}]]
+        """
         encoded = encode_rarity(self._categories, self._check_rows(X))
         names = self._list_names()
         reasons = []

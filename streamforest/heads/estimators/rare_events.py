@@ -40,9 +40,6 @@ class RareEventClassifier(ClassifierMixin, CategoryEstimator):  # type: ignore[m
     >>> like_it, other_oddity, ordinary = head.predict_proba([[4, 0, 0], [-4, 0, 0], [0, 0, 0]])[:, 1]
     >>> bool(like_it > other_oddity > ordinary)
     True
-    >>> [reasons] = head.explain([[4, 0, 0]])
-    >>> reasons[0]["field"], reasons[0]["value"]
-    ('x0', 4.0)
     """
 
     _model: RareModel
@@ -102,9 +99,25 @@ class RareEventClassifier(ClassifierMixin, CategoryEstimator):  # type: ignore[m
         return answers
 
     def explain(self, X: Table) -> list[list[dict[str, Any]]]:
-        """For each row, the up to three fields whose typical value would make it least like a case.
+        """Name the columns whose typical value would make each row least like a case. It costs up to 17 predictions.
 
-        Each is {"field": ..., "value": ..., "typical": ...}. It costs up to 17 predictions of the row.
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n_rows, n_features)
+            With the columns that it had at fit.
+
+        Returns
+        -------
+        list of lists of dicts
+            For each row one to three, as from `AnomalyForest.explain`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"amount": [1, 2, 3] * 100, "channel": ["shop"] * 290 + ["phone"] * 10})
+        >>> head = RareEventClassifier(20, random_state=0).fit(X, X["channel"] == "phone")
+        >>> head.explain(pd.DataFrame({"amount": [3], "channel": ["phone"]}))
+        [[{'field': 'channel', 'value': 'phone', 'typical': 'shop'}]]
         """
         checked = self._check_rows(X)
         names = self._list_names()

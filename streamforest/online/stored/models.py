@@ -134,6 +134,7 @@ def restore_processor(stored: StoredModel, job: Job | None = None) -> Processor:
     if job:
         check_suits(stored, job)
     processor = Processor(job or stored.job)
+    processor.may_ask_registry = job is not None  # Or else a stored file could have a secret sent to any address.
     try:
         for partition, part in stored.partitions.items():
             processor.pipeline.assign(stored.partitions, int(part["n_partitions"]))

@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from streamforest.errors import InputError
 from streamforest.job import Job
 from streamforest.online.regrouping.keying import is_scattered, read_sample
 from streamforest.records.batch import Batch
 from streamforest.remote.schema_registry import Registry
-from streamforest.remote.web import NoAnswerError
 from streamforest.runtime.kafka.connection import open_reader
 from streamforest.runtime.kafka.tail import Tail
 from streamforest.runtime.kafka.wire.reader import join_pieces
@@ -128,13 +126,7 @@ class History:
             yield from map(self._with_schemas, tail.read_to_end(ends))
 
     def _with_schemas(self, batch: Batch) -> Batch:
-        if self._registry is None:
-            return batch
-        try:
-            self._registry.fetch(batch)
-        except NoAnswerError as error:
-            raise InputError(f"the schema registry at {self._registry.url} gave no schema ({error})") from None
-        return replace(batch, schemas=self._registry.schemas)
+        return self._registry.add_schemas(batch) if self._registry else batch
 
 
 def read_latest(tail: Tail, n_records: int) -> Iterator[Batch]:

@@ -48,9 +48,8 @@ class _Past:
 
 def read_records(job: Job, file: IO[bytes], *, keeps_order: bool = False) -> Iterator[Batch]:
     batches = read_batches(file, job.input.topic or job.name, job.paths)
-    has_labels_by_id = bool(job.labels and job.labels.topic and not job.labels.on)  # Sorting would change the ids.
-    if (job.time or job.every) and not keeps_order and not has_labels_by_id:
-        batches = sort_by_time(job, batches)
+    if not keeps_order:
+        batches = put_in_order(job, batches)
     numbers = [path for path, field in Selector(job).sources.items() if field.type == "number"]
 
     def read_next() -> Batch | None:
@@ -67,10 +66,20 @@ def read_records(job: Job, file: IO[bytes], *, keeps_order: bool = False) -> Ite
             batch = upcoming()
 
 
+def put_in_order(job: Job, batches: Iterator[Batch]) -> Iterator[Batch]:
+    has_labels_by_id = bool(job.labels and job.labels.topic and not job.labels.on)  # Sorting would change the ids.
+    return sort_by_time(job, batches) if (job.time or job.every) and not has_labels_by_id else batches
+
+
 def read_labels(job: Job, file: IO[bytes]) -> Iterator[Batch]:
+    return read_batches(file, "labels", list_label_paths(job))
+
+
+def list_label_paths(job: Job) -> list[str]:
+    """What a label holds when it does not come from the topic."""
     if not (job.labels and job.labels.topic):
         raise JobError("a file of labels stands in for `labels.topic`, which the job does not set")
-    return read_batches(file, job.labels.topic, [job.labels.field, job.labels.on or "id"])
+    return [job.labels.field, job.labels.on or "id", job.time or "time"]
 
 
 def schedule_labels(processor: Processor, batches: Iterable[Batch]) -> None:

@@ -154,7 +154,7 @@ def test_units_change_nothing():
     def score(unit):
         processor = Processor(Job.from_dict(JOB))
         processor.process([each | {"amount": unit * each["amount"]} for each in honest_payments()])
-        outcome = processor.process_batch(processor._make_batch([pay(NOW, amount=unit * 200.0)]))
+        outcome = processor.process_batch(processor.make_batch([pay(NOW, amount=unit * 200.0)]))
         return outcome.steps[0].behaviour_scores[0]
 
     assert score(1e-6) == pytest.approx(score(100), abs=0.01)

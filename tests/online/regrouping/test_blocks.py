@@ -108,7 +108,7 @@ def test_a_block_of_a_newer_format_ends_the_job():
 
 
 def list_ids(outcome):
-    return [result.id for result in outcome.iterate_results()]
+    return [each for step in outcome.steps for each in step.rows.ids]
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -247,7 +247,7 @@ def test_a_busy_entity_pages_for_a_flood_and_not_by_chance(name):
     assert processor.take_events() == []
     results = processor.process(payments[is_flood])
     processor.flush()
-    assert any(result["anomaly"] for result in results) if name == "max" else processor.take_events()
+    assert results["anomaly"].any() if name == "max" else processor.take_events()
 
 
 def test_a_record_that_a_label_carries_is_not_counted():

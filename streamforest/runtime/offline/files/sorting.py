@@ -43,8 +43,14 @@ def sort_by_time(job: Job, batches: Iterator[Batch]) -> Iterator[Batch]:
     if _is_in_order(np.concatenate(times)):
         yield from batches
         return
-    log.warning("the file is not in order of time, so it is sorted first: results and their ids follow the new order")
+    log.warning("the input is not in order of time, so it is sorted first: ids follow the new order")
     yield from _sort(batches, _Clock(job, probe.day_first))
+
+
+def cut_batch(batch: Batch) -> Iterator[Batch]:
+    """Into batches of the size that a file gives."""
+    for first in range(0, len(batch), MAX_BATCH_ROWS):
+        yield _take(batch, np.arange(first, min(first + MAX_BATCH_ROWS, len(batch))), first)
 
 
 class _Clock:
@@ -92,7 +98,7 @@ def _sort(batches: Iterator[Batch], clock: _Clock) -> Iterator[Batch]:
         n_bytes += table.n_bytes if table else int(batch.values.lengths.sum())
         if n_bytes > MAX_SORTED_BYTES:
             raise InputError(
-                f"the file is not in order of time, and is over {MAX_SORTED_BYTES >> 20} MiB: sort it, oldest first"
+                f"the input is not in order of time, and is over {MAX_SORTED_BYTES >> 20} MiB: sort it, oldest first"
             )
         parts.append(batch)
         times.append(clock.read(batch))
@@ -107,7 +113,8 @@ def _sort(batches: Iterator[Batch], clock: _Clock) -> Iterator[Batch]:
 def _join(parts: Sequence[Batch]) -> Batch:
     first = parts[0]
     lines = np.concatenate([part.lines for part in parts if part.lines is not None])
-    joined = Batch.of_file(first.topic, 0, lines, Spans.join([part.values for part in parts]), format=first.format)
+    values = Spans.join([part.values for part in parts])
+    joined = Batch.of_file(first.topic, 0, lines, values, format=first.format, schemas=first.schemas)
     table: Any = first.table  # An ArrowTable, which is slow to import.
     return replace(joined, table=table.join([part.table for part in parts])) if table else joined
 
@@ -117,5 +124,11 @@ def _take(batch: Batch, rows: NDArray[np.intp], first_offset: int = 0) -> Batch:
     table: Any = batch.table
     values = batch.values.take(rows)
     return Batch.of_file(
-        batch.topic, first_offset, batch.lines[rows], values, format=batch.format, table=table and table.take(rows)
+        batch.topic,
+        first_offset,
+        batch.lines[rows],
+        values,
+        format=batch.format,
+        table=table and table.take(rows),
+        schemas=batch.schemas,
     )

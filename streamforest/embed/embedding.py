@@ -13,7 +13,7 @@ from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from streamforest.categories import encode_ranks
 from streamforest.docstrings import CATEGORY_ATTRIBUTES, UNSUPPORTED, Entry, document
-from streamforest.embed.growth import MOST_DEPTH, grow_neighbour_forest
+from streamforest.embed.growth import MOST_DEPTH, MOST_FEATURES, grow_neighbour_forest
 from streamforest.embed.similarity import nearest, similarity
 from streamforest.estimator import CategoryEstimator, Constraints, check_weights, resolve_size
 from streamforest.members import Ensemble, mark_paths
@@ -23,14 +23,12 @@ from streamforest.trees.leaves import Leaves, find_leaves
 from streamforest.trees.random_splits import grow_random_forest
 from streamforest.trees.tables import Floats, Table
 
-_MOST_NEIGHBOUR_FEATURES = 1_024  # Choosing splits takes a dense sample, and compares every pair of columns.
-
 _PARAMETERS = {
     "splitter": Entry(
         '{"auto", "random"}',
         '"auto" chooses splits that keep neighbours together. "random" draws them as scikit-learn does, which is'
         f' quicker to fit. So does "auto" with a `max_depth` over {MOST_DEPTH} or None, with any other limit on growth,'
-        f" or with more than {_MOST_NEIGHBOUR_FEATURES:,} features.",
+        f" or with more than {MOST_FEATURES:,} features.",
     ),
     "sparse_output": Entry("bool", "Whether `transform` gives a CSR matrix, or a dense array."),
     "min_weight_fraction_leaf": Entry("float", UNSUPPORTED),
@@ -118,7 +116,7 @@ class RandomTreesEmbedding(TransformerMixin, CategoryEstimator, Ensemble):  # ty
         """Those are found on a sample, which cannot fill deep trees, nor say how many rows of X a node has."""
         is_shallow = self.max_depth is not None and self.max_depth <= MOST_DEPTH
         has_other_limit = self.min_samples_split != 2 or self.min_samples_leaf != 1
-        is_narrow = self.n_features_in_ <= _MOST_NEIGHBOUR_FEATURES
+        is_narrow = self.n_features_in_ <= MOST_FEATURES
         return self.splitter == "auto" and is_shallow and is_narrow and not has_other_limit
 
     def _grow_for_neighbours(self, X: Table, trees: range) -> Forest:

@@ -17,9 +17,10 @@ from streamforest.trees.leaves import find_leaves
 from streamforest.trees.sampling import RandomState, draw_below, draw_seeds
 from streamforest.trees.tables import Floats, Table, take_rows
 
-SAMPLE_ROWS = 1_024  # Time and memory grow with its square.
+_SAMPLE_ROWS = 1_024  # Time and memory grow with its square.
 _TREE_ROWS = 256  # Of those, for each tree.
 MOST_DEPTH = 8  # That so many rows can fill.
+MOST_FEATURES = 1_024  # The sample is dense, and every pair of its columns is compared.
 _TRIED_FEATURES = 32  # In each node, of those that vary there.
 _FAR_PAIR_OFFSET = 0.1  # A pair weighs the square of its affinity plus this. Far pairs are many, and matter less.
 _NO_FEATURE = -1
@@ -36,12 +37,12 @@ class _Cut(NamedTuple):
 def grow_neighbour_forest(
     X: Table, *, n_trees: int, max_depth: int, seed: int, earlier: Forest | None = None
 ) -> Forest:
-    """The `n_trees` that follow `earlier`. With the same X and seed, it makes no difference how a forest is split so.
+    """The `n_trees` that follow `earlier`. With one X and seed, a forest grown in parts equals one grown whole.
 
     X may hold NaN and infinities.
     """
     n_rows, n_features = X.shape
-    sample = take_rows(X, np.random.default_rng(seed).choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False))
+    sample = take_rows(X, np.random.default_rng(seed).choice(n_rows, min(n_rows, _SAMPLE_ROWS), replace=False))
     affinities = measure_affinities(sample)
     columns = np.ascontiguousarray(sample.T)
     n_earlier = earlier.n_trees if earlier else 0

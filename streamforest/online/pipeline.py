@@ -188,9 +188,9 @@ class Pipeline:
             self.supervisor.review(now)
         self.learner.memory.review()
         if self.learner.memory.window.size >= FIRST_MODEL_ROWS:
-            self.learner.embedding.current = None  # Nothing has been published, so it too is grown on all.
             self.learner.rebuild(now)
             self.learner.finish_rebuild(patience=None)
+            self.learner.grow_embedding(now)  # Nothing has been published, so this too can be of all the rows.
 
     def note_idle(self, partitions: list[int], wall: float) -> None:
         self._reserve_partitions(max(partitions) + 1)

@@ -106,6 +106,8 @@ class Learner(Stage):
             else:
                 self.refresh_head(now)
             self.finish_rebuild(patience if self.model else None)
+        if self.embedding.is_due:
+            self.grow_embedding(now)
         self.revise_head(own_now)
         self._plan_review(now)
 
@@ -117,10 +119,13 @@ class Learner(Stage):
         if self._supervisor and not self._can_keep_head():
             labelled = self._supervisor.gather(self.memory.window.find_cutoff())
         training = self.memory.gather(now)
-        embedded_rows = self.embedding.choose_rows(training)
-        recent = Sample.join(self._recent)
-        build = partial(build_model, self._job, self.model, training, recent, labelled, embedded_rows)
-        self._rebuild = self._rebuilder.start(build)
+        build = partial(build_model, self._job, self.model, training, Sample.join(self._recent), labelled)
+        self._rebuild = self._rebuilder.start(self.embedding.extend(build, training))
+
+    def grow_embedding(self, now: float) -> None:
+        """A new one to publish. A job does that once, so it is done on this thread."""
+        if self.model and self._job.output.embedding:
+            self._swap(self.embedding.add_new(self.model, self.memory.gather(now)))
 
     def refresh_head(self, now: float) -> None:
         """Fit a new head to the model in use, if enough labels are new. That changes no score."""

@@ -1,5 +1,6 @@
 """Keeping the embedding that a job publishes the same, through every change of model."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,6 @@ from streamforest.job import Job
 from streamforest.online.features.columns import ModelColumns
 from streamforest.online.scoring.embedding import Embedding
 from streamforest.online.scoring.generation import Generation, Training
-from streamforest.trees.tables import Floats
 
 _ENOUGH_ROWS = 192  # Most of a first model's. With five times as many, neighbours are only a little better.
 
@@ -22,20 +22,28 @@ class PublishedEmbedding:
         self.may_grow = True  # Only on the replica that leads, or each would publish its own.
         self._job = job
 
-    def choose_rows(self, training: Training) -> Floats | None:
-        """The rows to grow one on, or None if it is not the time for that.
+    @property
+    def is_due(self) -> bool:
+        """It does not wait for a rebuild, of which a pushed or pinned model may have none."""
+        return self._job.output.embedding and self.current is None and self.may_grow
 
-        It would never split on a field that they lack, as a fleet's first rows lack their counters' rates.
+    def add_new(self, model: Generation, training: Training) -> Generation:
+        """The model with a new embedding, or as it is if the window has too few whole rows and can still gain some.
+
+        It would never split on a field that its rows lack, as a fleet's first rows lack their counters' rates.
         """
-        output = self._job.output
-        is_due = output.rebuild_embedding or (self.current is None and self.may_grow)
-        if not (output.embedding and is_due):
-            return None
         window = training.window
-        is_whole = ~(training.is_unknown & np.isnan(window)).any(axis=1)
-        if is_whole.sum() >= _ENOUGH_ROWS:
-            return window[is_whole]
-        return window if len(window) >= self._job.window.size else None
+        rows = window[~(training.is_unknown & np.isnan(window)).any(axis=1)]
+        if len(rows) < _ENOUGH_ROWS:
+            if len(window) < self._job.window.size:
+                return model
+            rows = window
+        return replace(model, output_embedding=Embedding.grow(training.fit_categories(self._job), rows))
+
+    def extend(self, build: Callable[[], Generation], training: Training) -> Callable[[], Generation]:
+        """With `output.rebuild_embedding`, a rebuild gives a new embedding too."""
+        output = self._job.output
+        return (lambda: self.add_new(build(), training)) if output.embedding and output.rebuild_embedding else build
 
     def pass_on(self, model: Generation) -> Generation:
         """A model that brings its own replaces it. Any other is given it."""

@@ -14,7 +14,6 @@ from streamforest.online.learning.episodes import FLAGGED
 from streamforest.online.learning.window import Sample
 from streamforest.online.scoring.generation import Generation, Training
 from streamforest.plugins.guard import PluginError
-from streamforest.trees.tables import Floats
 
 _MOST_FLAGGED_SHARE = 0.05  # Fifty times what a sound model flags.
 
@@ -52,18 +51,13 @@ class Rebuilder:
 
 
 def build_model(
-    job: Job,
-    current: Generation | None,
-    training: Training,
-    recent: Sample,
-    labelled: Labelled | None,
-    embedded_rows: Floats | None = None,
+    job: Job, current: Generation | None, training: Training, recent: Sample, labelled: Labelled | None
 ) -> Generation:
     """`recent` are rows that looked normal, and that the new model must not flag.
 
-    Without `labelled`, any head of the current model is kept. With `embedded_rows`, an embedding to publish is grown.
+    Without `labelled`, any head of the current model is kept.
     """
-    model = Generation.build(job, training, embedded_rows)
+    model = Generation.build(job, training)
     if current and recent.size:
         X = encode_rarity(model.categories, recent.values, is_window=True)  # Many of them are in it.
         share = np.mean(model.detector.score(X, recent.is_unknown) >= FLAGGED)

@@ -35,6 +35,10 @@ class Training(NamedTuple):
     population: float  # The records that those rows stand for, each counted by its weight.
     texts: Mapping[float, str]  # Of categories, by hash.
 
+    def fit_categories(self, job: Job) -> tuple[Category, ...]:
+        columns = ModelColumns.of(job).categories
+        return tuple(Category.fit(self.window, self.is_unknown, column, self.texts) for column in columns)
+
 
 @dataclass(frozen=True, eq=False)
 class Generation:
@@ -50,20 +54,18 @@ class Generation:
     output_embedding: Embedding | None = None  # That the job publishes. `Learner` passes it on to later generations.
 
     @classmethod
-    def build(cls, job: Job, training: Training, embedded_rows: Floats | None) -> Self:
-        """One without a head, so that labels change no score. `embedded_rows` give it an embedding to publish."""
+    def build(cls, job: Job, training: Training) -> Self:
+        """One without a head, so that labels change no score."""
         window = np.ascontiguousarray(training.window)
         name = _make_id(window.data)
         seed = int(name, 16)
-        columns = ModelColumns.of(job).categories
-        categories = tuple(Category.fit(window, training.is_unknown, column, training.texts) for column in columns)
+        categories = training.fit_categories(job)
         X = encode_rarity(categories, window, is_window=True)
         detector = fit_job_detector(job, X, seed, training.is_unknown)
         embedding = None
         if job.labels and job.labels.embedding:
             embedding = Embedding.grow_random(name, categories, window[:MOST_FITTING_ROWS], seed + 1)
-        published = None if embedded_rows is None else Embedding.grow(categories, embedded_rows)
-        generation = cls(name, len(window), training.population, categories, detector, embedding, None, published)
+        generation = cls(name, len(window), training.population, categories, detector, embedding, None)
         generation.prepare()
         return generation
 

@@ -14,6 +14,7 @@ from streamforest.online.rows import Indices
 from streamforest.online.step import Step
 from streamforest.records.encode import Column, Constant
 from streamforest.records.layout import Layout
+from streamforest.trees.leaves import Leaves
 from streamforest.trees.tables import Floats
 
 Role = Literal["head", "embedding"]
@@ -48,6 +49,13 @@ class PushedModel:
     def describe(self, step: Step) -> dict[str, Column]:
         """The members that it gives the rows' results."""
         return self._answer(step.values.take(self._columns, axis=1))
+
+    def find_leaves(self, values: Floats) -> Leaves:
+        """Of an embedding, for rows of the job's fields."""
+        from streamforest.estimator import Hashed
+
+        leaves: Leaves = self.pushed.estimator.apply(Hashed(values.take(self._columns, axis=1)))
+        return leaves
 
     def _answer(self, values: Floats) -> dict[str, Column]:
         from streamforest.estimator import Hashed

@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamforest import Job, Processor, load, save
+from streamforest import Job, Processor, RandomTreesEmbedding, load, save
 from streamforest.errors import InputError, ModelError
 from streamforest.online.stored.models import JOB_KINDS, StoredModel, restore_processor, store_processor
 from streamforest.packing import pack
+from streamforest.runtime.offline.estimators import store_estimator
+from streamforest.runtime.replica.rebuilds import RebuildThread
 
 PLAIN = {"name": "test", "fields": {"a": None, "b": None, "kind": {"type": "category"}}, "window": {"size": 1_024}}
 FLEET = {"entity": "host", "time": "ts", "fields": {"a": None, "total": {"type": "counter"}}}
@@ -73,6 +75,18 @@ def test_it_outlasts_a_lost_model_and_one_that_has_none():
     assert versions(processor.process(records[800:])) == first
 
 
+def test_a_pinned_model_that_has_none_gains_one():
+    records = make_records(900)
+    source = make_processor({"embedding": False})
+    source.process(records)
+    rebuilder = RebuildThread(print)
+    rebuilder.is_allowed = False
+    processor = Processor(make_processor().job, rebuilder)
+    processor.pipeline.learner.adopt(source.pipeline.learner.model)
+    results = processor.process(records)[256:]
+    assert len({(result["model"], result["embedding_version"]) for result in results}) == 1
+
+
 def test_only_the_leading_replica_grows_one():
     leader = make_processor()
     follower = make_processor()
@@ -100,6 +114,13 @@ def test_a_pulled_model_gives_the_published_leaves(tmp_path):
     assert model.transform(pd.DataFrame(records[256:])).tolist() == published
     assert model.transform([]).shape == (0, 32)
     assert model.nearest(model.transform(records[300]), published)[0][0, 0] == 1
+
+
+def test_transform_gives_the_leaves_of_a_pushed_embedding():
+    records = make_records(300)
+    estimator = RandomTreesEmbedding(5, random_state=0).fit(pd.DataFrame(records)[["b", "a"]])
+    processor = restore_processor(store_estimator(estimator, "pushed", make_processor().job))
+    assert processor.transform(records).tolist() == leaves(processor.process(records))
 
 
 def test_transform_follows_baselines_and_rates_and_changes_nothing(tmp_path):

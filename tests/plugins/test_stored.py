@@ -39,6 +39,13 @@ def test_a_saved_processor_goes_on_exactly_with_no_warm_up(tmp_path):
     assert {"score", "prediction"} <= results[0].keys()
 
 
+def test_a_job_with_plugins_gives_its_embedding():
+    processor = Processor(make_job(**ALL_THREE, output={"embedding": True}))
+    processor.process(labelled(600))
+    (record,) = records(1)
+    assert processor.transform(record).tolist() == processor.process(record)["embedding"]
+
+
 def test_a_file_holds_no_name_or_setting_and_asks_for_the_job(tmp_path):
     job = write_job(tmp_path, **ALL_THREE)
     data = write_lines(tmp_path / "data.jsonl", labelled(300))

@@ -50,6 +50,10 @@ class Category:
         counts = category.counts[is_kept]
         return replace(category, hashes=category.hashes[is_kept], counts=counts - _is_rare(counts))
 
+    @property
+    def commonest_hash(self) -> float:
+        return float(self.hashes[self.counts.argmax()])
+
     @cached_property
     def ranks(self) -> NDArray[np.int64]:
         return np.argsort(np.argsort(-self.counts, kind="stable"))

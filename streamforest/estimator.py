@@ -111,9 +111,12 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     def _fit_columns(self, X: Table) -> Table:
         from streamforest.columns import find_kinds, read_columns, split_columns  # Arrow is slow to import.
 
-        if self._validation_options["dtype"] is None and not _has_times(X):
-            return X  # For another library's estimator, which may take more than numbers.
+        takes_objects = self._validation_options["dtype"] is None  # As another library's estimator may.
+        if takes_objects and not _has_times(X):
+            return X
         columns = split_columns(X)
+        if takes_objects and find_kinds(columns, "category"):
+            return X  # Beside text, times stay objects, and do not become integers.
         if not self._takes_dates and (dates := find_kinds(columns, "date")):
             raise ValueError(
                 f"the column {columns[dates[0]].name!r} holds dates, and {type(self).__name__} would find every later "

@@ -177,6 +177,23 @@ def test_bagging_leaves_text_to_another_estimator():
     assert BaggingClassifier(member, n_estimators=2, random_state=0).fit(X, y).score(X, y) > 0.9
 
 
+def test_bagging_leaves_dates_beside_text_as_they_are():
+    frame, y = make_frame(10)
+    X = frame[["region"]].assign(at=pd.Timestamp("2026-01-01"))
+    for table in (X, pl.from_pandas(X)):
+        read, _ = BaggingClassifier(LogisticRegression())._check_training(table, y)
+        assert read[0, 1].year == 2026
+
+
+def test_an_embedding_names_what_places_a_row(tmp_path):
+    frame, _ = make_frame()
+    save(make("RandomTreesEmbedding").fit(frame[["amount", "region"]]), tmp_path / "model.sf")
+    rows = pd.DataFrame({"amount": [3, frame["amount"].median()], "region": ["eu", "ap"]})
+    (far,), (foreign, *_) = load(tmp_path / "model.sf").explain(rows)
+    assert far == {"field": "amount", "value": 3, "typical": pytest.approx(0, abs=0.2)}
+    assert foreign == {"field": "region", "value": "ap", "typical": "eu"}
+
+
 def test_a_stored_category_must_be_of_one_of_the_columns(tmp_path):
     forest = AnomalyForest().fit(make_frame(50)[0])
     forest._categories = (replace(forest.categories_[0], column=3),)

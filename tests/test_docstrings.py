@@ -39,6 +39,7 @@ def test_the_listed_attributes_are_those_of_a_fitted_estimator(name):
         streamforest.backtest,
         streamforest.Processor,
         streamforest.AnomalyForest.explain,
+        streamforest.RandomTreesEmbedding.explain,
         streamforest.RareEventClassifier.explain,
         *(getattr(streamforest.Processor, name) for name in PROCESSOR_METHODS),
     ],

@@ -48,10 +48,10 @@ def test_the_plain_loop_pages_and_resumes(tmp_path):
 
 
 def test_a_model_fitted_with_pandas_scores_a_file(tmp_path):
-    python(tmp_path, EXAMPLES / "offline_pandas.py")
-    (tmp_path / "today.csv").write_text("cpu,requests\n50,500\n80,200\n")
+    assert "2026-01-06 13:2" in python(tmp_path, EXAMPLES / "offline_pandas.py").partition("opened")[2].splitlines()[1]
+    (tmp_path / "today.csv").write_text("cpu,requests,region\n50,500,eu\n80,200,eu\n50,500,test\n")
     results = python(tmp_path, "-m", "streamforest", "score", "model.sf", "today.csv").splitlines()
-    assert [json.loads(result)["anomaly"] for result in results] == [False, True]
+    assert [json.loads(result)["anomaly"] for result in results] == [False, True, True]
 
 
 def test_quix_streams_on_a_real_broker(broker, tmp_path):

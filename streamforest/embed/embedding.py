@@ -14,14 +14,17 @@ from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 from streamforest.categories import encode_ranks
 from streamforest.docstrings import CATEGORY_ATTRIBUTES, UNSUPPORTED, Entry, document
 from streamforest.embed.growth import MOST_DEPTH, MOST_FEATURES, grow_neighbour_forest
+from streamforest.embed.reasons import explain_leaves, sample_typical
 from streamforest.embed.similarity import nearest, similarity
-from streamforest.estimator import CategoryEstimator, Constraints, check_weights, resolve_size
+from streamforest.estimator import CategoryEstimator, Constraints, check_weights, iterate_chunks, resolve_size
 from streamforest.members import Ensemble, mark_paths
 from streamforest.sklearn_trees import copy_attributes, export, write_random_tree
 from streamforest.trees.forest import Forest
 from streamforest.trees.leaves import Leaves, find_leaves
 from streamforest.trees.random_splits import grow_random_forest
 from streamforest.trees.tables import Floats, Table
+
+_EXPLAINED_ROWS = 1_024  # At a time, since they are made dense.
 
 _PARAMETERS = {
     "splitter": Entry(
@@ -61,6 +64,7 @@ class RandomTreesEmbedding(TransformerMixin, CategoryEstimator, Ensemble):  # ty
     """
 
     _model: Forest
+    _typical: Floats | None = None  # Not in one that was converted, or saved by 0.1.0.
     _parameter_constraints: ClassVar[Constraints] = CategoryEstimator._parameter_constraints | {
         "sparse_output": ["boolean"],
         "splitter": [StrOptions({"auto", "random"})],
@@ -70,7 +74,7 @@ class RandomTreesEmbedding(TransformerMixin, CategoryEstimator, Ensemble):  # ty
         "max_leaf_nodes": None,
         "min_impurity_decrease": 0.0,
     }
-    _stored = (*CategoryEstimator._stored, "_model", "_sklearn_output_config")
+    _stored = (*CategoryEstimator._stored, "_model", "_typical", "_sklearn_output_config")
 
     def __init__(
         self,
@@ -104,9 +108,10 @@ class RandomTreesEmbedding(TransformerMixin, CategoryEstimator, Ensemble):  # ty
             Rows of zero weight are left out. Other weights make no difference.
         """
         X = self._check_training(X)
-        X = encode_ranks(self._categories, X)
         if (weights := check_weights(sample_weight, X)) is not None:
             X = X[weights > 0]
+        self._typical = sample_typical(X, self._categories)
+        X = encode_ranks(self._categories, X)
         if trees := self._new_members():
             forest = self._grow_for_neighbours(X, trees) if self._chooses_splits() else self._grow_at_random(X, trees)
             self._model = self._model.join(forest) if trees.start else forest
@@ -141,7 +146,8 @@ class RandomTreesEmbedding(TransformerMixin, CategoryEstimator, Ensemble):  # ty
         return self._model.n_trees
 
     def _is_consistent(self) -> bool:
-        return bool(self._model.n_features == self.n_features_in_)
+        has_sound_typical = self._typical is None or self._typical.shape == (self.n_features_in_,)
+        return bool(self._model.n_features == self.n_features_in_) and has_sound_typical
 
     def apply(self, X: Table) -> Leaves:
         """(n_rows, n_estimators): the leaf in each tree, counted from its left, in the smallest unsigned type."""
@@ -159,6 +165,36 @@ class RandomTreesEmbedding(TransformerMixin, CategoryEstimator, Ensemble):  # ty
         kind = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
         one_hot = kind((np.ones(leaves.size), columns, row_start), (len(leaves), forest.n_leaves))
         return one_hot if self.sparse_output else one_hot.toarray()
+
+    def explain(self, X: Table) -> list[list[dict[str, Any]]]:
+        """Name the columns that most set each row's leaves apart from those that typical values would reach.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n_rows, n_features)
+            With the columns that it had at fit. The 16 that the trees split most often are tried.
+
+        Returns
+        -------
+        list of lists of dicts
+            For each row one to three, as from `AnomalyForest.explain`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"amount": [1, 2, 3] * 100, "channel": ["shop"] * 200 + ["phone"] * 100})
+        >>> embedding = RandomTreesEmbedding(10, random_state=0).fit(X)
+        >>> embedding.explain(pd.DataFrame({"amount": [2], "channel": ["phone"]}))
+        [[{'field': 'channel', 'value': 'phone', 'typical': 'shop'}]]
+        """
+        checked = self._check_rows(X)
+        if self._typical is None:
+            raise ValueError("this embedding was converted, or saved by 0.1.0, and has no typical values: fit it again")
+        names = self._list_names()
+        reasons = []
+        for rows in iterate_chunks(checked, _EXPLAINED_ROWS):
+            reasons += explain_leaves(self._model, self._categories, rows, self._typical).describe(names)
+        return self._spell_categories(X, reasons)
 
     def similarity(self, X: Table, Y: Table | None = None) -> Floats:
         """The share of trees in which two rows reach the same leaf.

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamforest.categories import Category
 from streamforest.detectors.calibrated import CalibratedDetector
-from streamforest.detectors.reasons import MOST_REASONS, NO_FIELD
+from streamforest.detectors.reasons import MOST_REASONS, NO_FIELD, Reasons
 from streamforest.trees.tables import Floats
 
 _MOST_CANDIDATES = 16  # Columns that are tried, of those that the trees rely on most. Each costs a prediction.
@@ -18,8 +18,13 @@ def find_typical(detector: CalibratedDetector, categories: tuple[Category, ...])
     """Each column's median, or the hash of its commonest category."""
     typical = detector.typical.copy()
     for category in categories:
-        typical[category.column] = category.hashes[category.counts.argmax()]
+        typical[category.column] = category.commonest_hash
     return typical
+
+
+def find_reasons(predict: Callable[[Floats], Floats], importances: Floats, rows: Floats, typical: Floats) -> Reasons:
+    columns = find_telling_columns(predict, importances, rows, typical)
+    return Reasons(columns, np.take_along_axis(rows, columns, axis=1), typical[columns])
 
 
 def find_telling_columns(

@@ -1,4 +1,4 @@
-"""Results as a frame. Its columns depend on the job alone, so the frames of several calls can be joined."""
+"""Results as a frame. Its columns depend on the job, and not on the records, so several calls' can be joined."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -46,14 +46,17 @@ def tabulate_results(job: Job, results: Arranged, library: Library, index: Any =
     columns["model"] = Cells(read("model"), TEXT)
     columns["reasons"] = tabulate_reasons(job, read("reasons"), library)
     columns["reason"] = Cells(read("reason"), TEXT)
-    if job.labels and job.labels.task == "regression":
-        columns["prediction"] = Cells(read("prediction"), NUMBER)
-    elif job.labels:
-        columns["prediction"] = Cells(read("prediction"))
-        columns["probability"] = Cells(read("probability"), NUMBER)
-    if job.output.embedding:
-        columns["embedding"] = Cells(read("embedding"), _LEAVES)
-        columns["embedding_version"] = Cells(read("embedding_version"), TEXT)
+    predicts_numbers = bool(job.labels and job.labels.task == "regression" and not results.has_member("head"))
+    optional = {
+        "prediction": (NUMBER if predicts_numbers else None, bool(job.labels)),
+        "probability": (NUMBER, bool(job.labels and job.labels.task != "regression")),
+        "head": (TEXT, False),
+        "embedding": (_LEAVES, job.output.embedding),
+        "embedding_version": (TEXT, job.output.embedding),
+    }
+    for name, (kind, is_in_job) in optional.items():
+        if is_in_job or results.has_member(name):  # A pushed model adds members of its own.
+            columns[name] = Cells(read(name), kind)
     if job.every:
         columns |= _tabulate_values(job, read("values"))
     if job.output.keep:

@@ -29,6 +29,9 @@ class Arranged:
     def list_dicts(self) -> list[dict[str, Any]]:
         return self._put_in_order(msgspec.to_builtins(list(chain.from_iterable(self.parts))))
 
+    def has_member(self, name: str) -> bool:
+        return any(name in part.members for part in self.parts)
+
     def read_member(self, name: str) -> list[Any]:
         """With None where a result lacks it."""
         values: list[Any] = []

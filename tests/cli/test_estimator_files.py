@@ -10,6 +10,7 @@ from click.testing import CliRunner
 import streamforest as sf
 from streamforest.cli.main import main
 from streamforest.detectors.imitation import calibrate_forest
+from streamforest.runtime.offline.model_files import load_processor
 from tests.events import purchases
 from tests.kafka_support import create_topic, eventually, produce, read_all, unique_name
 from tests.service import Service
@@ -53,6 +54,13 @@ def test_a_classifier_answers_as_it_does_offline(score, kind):
 def test_a_regressor_does_too(score):
     model = sf.ExtraTreesRegressor(10).fit(TRAINING, TRAINING.a * 3)
     assert score(model).prediction.tolist() == model.predict(FRESH).tolist()
+
+
+def test_its_answers_are_columns_of_a_processors_frame(score, tmp_path):
+    expected = score(sf.DecisionTreeClassifier().fit(TRAINING, ZONES[np.digitize(TRAINING.a, [-1, 1])]))
+    results = load_processor(tmp_path / "model.sf").process(FRESH)
+    members = ["prediction", "probability", "head"]
+    assert results[members].to_dict("list") == expected[members].to_dict("list")
 
 
 def test_models_with_categories_do_too(score):

@@ -10,11 +10,10 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from streamforest.categories import encode_ranks, encode_rarity
 from streamforest.detectors.calibrated import CalibratedDetector, count_useful_rows
-from streamforest.detectors.reasons import Reasons
 from streamforest.docstrings import CATEGORY_ATTRIBUTES, Entry, document
 from streamforest.estimator import CategoryEstimator, iterate_chunks
 from streamforest.heads.rare import RareModel
-from streamforest.heads.reasons import find_telling_columns, find_typical
+from streamforest.heads.reasons import find_reasons, find_typical
 from streamforest.trees.cart.rules import RANDOM, GrowthRules
 from streamforest.trees.tables import Floats, Table, take_rows
 
@@ -125,8 +124,7 @@ class RareEventClassifier(ClassifierMixin, CategoryEstimator):  # type: ignore[m
         importances = self._model.ensemble.measure_importances()
         reasons = []
         for rows in iterate_chunks(checked, _CHUNK_ITEMS // len(names) + 1):
-            columns = find_telling_columns(self._predict_cases, importances, rows, typical)
-            reasons += Reasons(columns, np.take_along_axis(rows, columns, axis=1), typical[columns]).describe(names)
+            reasons += find_reasons(self._predict_cases, importances, rows, typical).describe(names)
         return self._spell_categories(X, reasons)
 
     def _predict_cases(self, rows: Floats) -> Floats:

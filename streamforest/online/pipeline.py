@@ -1,7 +1,7 @@
 """A job's stages, put together once and run in order."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -124,7 +124,7 @@ class Pipeline:
         self.n_partitions = 1  # Of the input.
         self._n_reserved = 0
         self._max_delay = job.incidents.max_delay
-        self.pushed: Sequence[PushedModel] = ()
+        self.pushed: list[PushedModel] = []
         self.leads = True  # Whether this replica does what only one should.
         self._has_shared_state = False
         self._notices: list[Notice] = []  # For the replica that leads.

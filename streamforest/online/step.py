@@ -1,6 +1,6 @@
 """Some rows on their way through the stages, with all that the stages find out about them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,7 +27,7 @@ class Step:
     def __init__(self, rows: Rows, model: "Generation | None", wall: float | None) -> None:
         self.rows = rows
         self.model = model  # One scores the whole step. None during the warm-up.
-        self.pushed: Sequence[PushedModel] = ()  # Their answers are made with the results.
+        self.pushed: list[PushedModel] = []  # Their answers are made with the results.
         self.wall = wall  # The present, in epoch seconds. Only a live job has one.
 
     def __len__(self) -> int:

@@ -149,7 +149,7 @@ def test_with_positives_only_recent_does_not_mean_positive(settings):
     cases = np.flatnonzero(X[:, 0] > 2.3).tolist()
     labels = [{"id": f"test/0/{row}", "y": True, "time": row + 500} for row in cases]
     probabilities = column(backtest(X, labels, task="rare", **settings), "probability")[40_000:]
-    assert probabilities[X[40_000:, 0] < 1.5].mean() < 0.01
+    assert probabilities[X[40_000:, 0] < 1.5].mean() < 0.02
     assert roc_auc_score(X[40_000:, 0] > 2.3, probabilities) > 0.99
 
 

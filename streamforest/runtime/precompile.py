@@ -64,6 +64,7 @@ def precompile(job: Job) -> None:
         batch = as_batch(records[start:end], job.name, start, job.paths)
         processor.process_batch(batch).encode("json")
     processor.pipeline.note_idle([0], 0.0)
+    processor.drop([0])
     hash_texts([""])
     if job.output.embedding:  # So few records may not have been enough for one.
         Embedding.grow((), np.eye(LEAST_SWEPT_ROWS))

@@ -13,6 +13,7 @@ import sklearn.ensemble
 import sklearn.tree
 
 import streamforest
+from benchmarks.common import Targets
 
 MODULES = ["test_iforest", "test_forest", "test_bagging"]
 
@@ -59,8 +60,10 @@ def main():
         print(f"{count:3} {name}: {tally.causes[name][:110]}")
     for module, count in tally.run.items():
         print(f"{module}: {tally.passed[module]} of {count}")
-    share = tally.passed.total() / tally.run.total()
-    print(f"scikit-learn {sklearn.__version__}: {tally.passed.total()} of {tally.run.total()} pass ({share:.1%})")
+    print(f"scikit-learn {sklearn.__version__}: {tally.passed.total()} of {tally.run.total()} pass")
+    targets = Targets()
+    targets.at_least("share of tests that pass", tally.passed.total() / tally.run.total(), 0.8)
+    targets.finish()
 
 
 if __name__ == "__main__":

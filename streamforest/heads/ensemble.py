@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamforest.errors import ModelError
 from streamforest.heads.bags import Bags
-from streamforest.heads.leaf_statistics import LeafStatistics, sum_errors
+from streamforest.heads.leaf_statistics import LeafStatistics
 from streamforest.heads.leaf_values import LeafValues
 from streamforest.trees.cart.growth import Samples, grow_trees
 from streamforest.trees.cart.pruning import prune
@@ -85,14 +85,9 @@ class TreeEnsemble:
             return cls(Forest(grown.splits, X.shape[1]), values, grown.decrease.copy(), statistics)
 
         def describe(samples: Samples, leaf_end: NDArray[np.int64], values: LeafValues) -> LeafStatistics:
-            n_rows = np.diff(leaf_end, prepend=0)
-            weight = np.add.reduceat(samples.weights, leaf_end - n_rows)
-            if n_classes:
-                impurity = np.zeros(len(n_rows))
-            else:
-                predicted = values.value.reshape(len(n_rows), -1)
-                impurity = sum_errors(samples, n_rows, outcomes, predicted, rules.criterion) / weight
-            return LeafStatistics.of(n_rows, weight * unit_weight, impurity)
+            n_numbers = 0 if n_classes else y.shape[1]
+            predicted = values.value[: len(values) * n_numbers].reshape(len(values), n_numbers)
+            return LeafStatistics.measure(samples, leaf_end, outcomes, predicted, rules.criterion, unit_weight)
 
         trees_per_thread = math.ceil(len(bags.members) / n_threads)
         trees_per_task = max(1, min(_ITEMS_PER_TASK // max(X.shape), trees_per_thread))

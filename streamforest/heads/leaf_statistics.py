@@ -1,14 +1,15 @@
 """What each leaf held at fit. Predictions need none of it, but a tree in scikit-learn's form does."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import xlogy
 
 from streamforest.errors import ModelError
+from streamforest.jit import inline, kernel_in_place
 from streamforest.trees.cart.growth import Samples
 from streamforest.trees.cart.rules import ABSOLUTE, POISSON
 from streamforest.trees.tables import Floats
@@ -32,6 +33,22 @@ class LeafStatistics:
         return cls(narrow(n_rows), narrow(weight), narrow(impurity))
 
     @classmethod
+    def measure(
+        cls,
+        samples: Samples,
+        leaf_end: NDArray[np.int64],
+        y: Floats,
+        predicted: Floats,
+        criterion: int,
+        unit_weight: float,
+    ) -> Self:
+        """From samples sorted by leaf. `predicted` is (n_leaves, n_outputs), and has no columns for classes."""
+        weight = np.empty(len(leaf_end))
+        impurity = np.zeros(len(leaf_end))
+        _measure_leaves(samples, leaf_end, y, predicted, criterion, weight, impurity)
+        return cls.of(np.diff(leaf_end, prepend=0), weight * unit_weight, impurity)
+
+    @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(
             np.concatenate([part.n_rows for part in parts]),
@@ -46,24 +63,42 @@ class LeafStatistics:
 
 def narrow(numbers: NDArray[Any]) -> NDArray[Any]:
     """The same numbers in the smallest unsigned type that holds them exactly, if any does."""
-    if not (len(numbers) and numbers.min() >= 0 and numbers.max() < 2**32):
+    most = numbers.max(initial=0)
+    if not (most < 2**32 and numbers.min(initial=0) >= 0):
         return numbers
-    whole = numbers.astype(np.min_scalar_type(int(numbers.max())))
+    whole = numbers.astype(np.min_scalar_type(int(most)))
     return whole if (whole == numbers).all() else numbers
 
 
-def sum_errors(samples: Samples, n_rows: NDArray[np.int64], y: Floats, predicted: Floats, criterion: int) -> Floats:
-    """(n_leaves,): the weighted errors of each leaf's rows. `predicted` is (n_leaves, n_outputs)."""
-    if len(n_rows) == len(samples.rows):  # A leaf of one row predicts it exactly.
-        return np.zeros(len(n_rows))
-    actual = y.take(samples.rows, axis=0)
-    predicted = predicted.repeat(n_rows, axis=0)
-    with np.errstate(over="ignore"):
-        if criterion == POISSON:
-            errors = xlogy(actual, actual / np.where(predicted, predicted, 1))
-        elif criterion == ABSOLUTE:
-            errors = np.abs(actual - predicted)
-        else:
-            errors = (actual - predicted) ** 2
-    sums: Floats = np.add.reduceat(errors.mean(axis=1) * samples.weights, n_rows.cumsum() - n_rows)
-    return sums
+@kernel_in_place
+def _measure_leaves(
+    samples: Samples,
+    leaf_end: NDArray[np.int64],
+    y: Floats,
+    predicted: Floats,
+    criterion: int,
+    weight: Floats,
+    impurity: Floats,
+) -> None:
+    """Fills `weight`, and for numbers `impurity`."""
+    first = 0
+    for leaf in range(len(leaf_end)):
+        rows = samples.rows[first : leaf_end[leaf]]
+        weights = samples.weights[first : leaf_end[leaf]]
+        total = 0.0
+        for index in range(len(rows)):
+            total += weights[index]
+        weight[leaf] = total
+        for output in range(predicted.shape[1] if len(rows) > 1 else 0):
+            error = 0.0
+            for index in range(len(rows)):
+                error += weights[index] * _measure_error(y[rows[index], output], predicted[leaf, output], criterion)
+            impurity[leaf] += error / (total * y.shape[1])
+        first = leaf_end[leaf]
+
+
+@inline
+def _measure_error(actual: float, predicted: float, criterion: int) -> float:
+    if criterion == POISSON:
+        return actual * math.log(actual / predicted) if actual > 0 else 0.0
+    return abs(actual - predicted) if criterion == ABSOLUTE else (actual - predicted) ** 2

@@ -9,8 +9,8 @@ import numpy as np
 from streamforest.jit import inline, inline_sum, kernel_in_place
 from streamforest.trees.cart.medians import fill_absolute_gains
 from streamforest.trees.cart.nodes import Node
-from streamforest.trees.cart.rules import ABSOLUTE, ENTROPY, POISSON, GrowthRules
-from streamforest.trees.cart.workspace import Workspace
+from streamforest.trees.cart.rules import ENTROPY, GrowthRules
+from streamforest.trees.cart.workspace import OtherCriteria, Workspace
 from streamforest.trees.tables import Floats
 from streamforest.trees.vectors import add_pair
 
@@ -25,33 +25,45 @@ _LEAST_POISSON_SHARE = 1e-10  # A side's total is zero but for rounding, if it i
 @inline
 def fill_gains(node: Node, n_entries: int, n_bins: int, is_sparse: bool, rules: GrowthRules, work: Workspace) -> float:
     """Gives the highest. The first `n_entries` items are rows; one more stands for all the node's others, if any."""
-    if rules.criterion == ABSOLUTE:
-        bins = work.bins[: min(n_entries + 1, len(node.rows))]
-        members = work.members[:n_entries]
-        gains = work.gains[:n_bins]
-        highest = fill_absolute_gains(node.rows, node.weights, work.means, members, bins, gains, work.medians)
-    else:
-        highest = _fill_from_histogram(node, n_entries, n_bins, is_sparse, rules.criterion, work)
+    highest = _measure_cuts(node, n_entries, n_bins, is_sparse, rules.criterion == ENTROPY, work, work.other)
     if rules.min_samples_leaf > 1 or node.least_weight > 0:
         return _forbid_small_sides(node, n_entries, n_bins, rules.min_samples_leaf, work)
     return highest
 
 
 @inline
-def _fill_from_histogram(
-    node: Node, n_entries: int, n_bins: int, is_sparse: bool, criterion: int, work: Workspace
+def _measure_cuts(
+    node: Node,
+    n_entries: int,
+    n_bins: int,
+    is_sparse: bool,
+    entropy: bool,
+    work: Workspace,
+    other: OtherCriteria | None,
 ) -> float:
+    """`other` is an argument because numba drops a branch only by the type of an argument."""
+    if other is None:
+        _sum_by_bin(node, n_entries, n_bins, is_sparse, work)
+        if node.n_columns == 2:
+            return _scan_numbers(n_bins, work)
+        return _scan_columns(n_bins, node.n_columns, node.n_outputs, entropy, work)
+    gains = work.gains[:n_bins]
+    if other.is_absolute:
+        bins = work.bins[: min(n_entries + 1, len(node.rows))]
+        members = work.members[:n_entries]
+        return fill_absolute_gains(node.rows, node.weights, work.means, members, bins, gains, other.medians)
+    _sum_by_bin(node, n_entries, n_bins, is_sparse, work)
+    return _scan_poisson(work.histogram, work.totals[0], work.means, work.running, gains)
+
+
+@inline
+def _sum_by_bin(node: Node, n_entries: int, n_bins: int, is_sparse: bool, work: Workspace) -> None:
     if n_bins == node.n_columns == 2 and not is_sparse:
         _fill_halves(node, work)
     else:
         _fill_histogram(node, n_entries, n_bins, work)
     if n_entries < len(node.rows):
         _add_remainder(work.histogram, n_bins, work.totals[: node.n_columns], work.bins[n_entries])
-    if criterion == POISSON:
-        return _scan_poisson(work.histogram, work.totals[0], work.means, work.running, work.gains[:n_bins])
-    if node.n_columns == 2:
-        return _scan_numbers(n_bins, work)
-    return _scan_columns(n_bins, node.n_columns, node.n_outputs, criterion == ENTROPY, work)
 
 
 @inline_sum
@@ -135,12 +147,15 @@ def _scan_columns(n_bins: int, n_columns: int, n_outputs: int, entropy: bool, wo
     for column in range(n_columns):
         left[column] = 0
     gain = highest = 0.0
+    per_weight = 1 / totals[0]
     whole = _weighted_entropy(left, totals, n_outputs) if entropy else 0.0
     for cut in range(n_bins):
         counts = work.histogram[cut * n_columns : (cut + 1) * n_columns]
-        share = (left[0] + counts[0]) / totals[0]
+        left[0] += counts[0]
+        counts[0] = 0
+        share = left[0] * per_weight
         squares = 0.0
-        for column in range(n_columns):
+        for column in range(1, n_columns):
             left[column] += counts[column]
             counts[column] = 0
             squares += (left[column] - share * totals[column]) ** 2

@@ -104,12 +104,14 @@ def _grow(
     end = len(rows)
     while True:
         n_columns = 0
-        tie = 0.0
+        tie = most_gain = 0.0
         if depth < rules.max_depth and end - start >= rules.min_samples_split:
-            n_columns, tie = load_targets(targets, rows[start:end], weights[start:end], rules.criterion, work)
+            n_columns, tie, most_gain = load_targets(
+                targets, rows[start:end], weights[start:end], rules.criterion, work
+            )
         if n_columns:
             least_weight = rules.min_weight_fraction_leaf * weight
-            node = Node(start, rows[start:end], weights[start:end], n_outputs, n_columns, least_weight, tie)
+            node = Node(start, rows[start:end], weights[start:end], n_outputs, n_columns, least_weight, tie, most_gain)
             best = find_split(table, node, n_features, state, rules, work)
             decrease = best.gain * targets.gain_scale / weight
             if best.gain >= 0 and decrease >= rules.min_impurity_decrease:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamforest.jit import inline, inline_sum
-from streamforest.trees.cart.rules import ABSOLUTE, ENTROPY, POISSON
+from streamforest.trees.cart.rules import ABSOLUTE, ENTROPY, POISSON, SQUARES
 from streamforest.trees.cart.workspace import Targets, Workspace
 from streamforest.trees.sampling import Rows
 from streamforest.trees.tables import Floats
@@ -24,18 +24,22 @@ class Node(NamedTuple):
     n_columns: int  # 0 if the node is pure, and 2 if its target is a single number, centred on zero.
     least_weight: float  # Of a child.
     tie: float  # The most by which two gains differ and still count as equal.
+    most_gain: float  # That of a split into two pure sides, or infinity where that is not worked out.
 
 
 @inline_sum
-def load_targets(targets: Targets, rows: Rows, weights: Floats, criterion: int, work: Workspace) -> tuple[int, float]:
-    """Gives the node's `n_columns` and `tie`."""
+def load_targets(
+    targets: Targets, rows: Rows, weights: Floats, criterion: int, work: Workspace
+) -> tuple[int, float, float]:
+    """Gives the node's `n_columns`, `tie` and `most_gain`."""
     weight = 0.0
     for index in range(len(rows)):
         weight += weights[index]
     work.totals[0] = weight
     n_outputs = targets.values.shape[1]
     if targets.n_classes == 0:
-        return _load_numbers(targets.values, rows, weights, criterion, work)
+        n_columns, impurity = _load_numbers(targets.values, rows, weights, criterion, work)
+        return n_columns, _TIE_SHARE * impurity, impurity if criterion == SQUARES else np.inf
     n_columns = _load_classes(targets.values, rows, weights, work)
     if n_columns == 3 and n_outputs == 1 and criterion != ENTROPY:
         # Gini on two classes is twice the squared error of being in the first.
@@ -43,12 +47,13 @@ def load_targets(targets: Targets, rows: Rows, weights: Floats, criterion: int, 
         for index in range(len(rows)):
             work.amounts[index] *= ((work.columns[index] == 1) - share) * np.sqrt(2)
         work.totals[1] = 0
-        return 2, _TIE_SHARE * weight
-    return (n_columns if n_columns > 1 + n_outputs else 0), _TIE_SHARE * weight
+        return 2, _TIE_SHARE * weight, 2 * weight * share * (1 - share)
+    return (n_columns if n_columns > 1 + n_outputs else 0), _TIE_SHARE * weight, np.inf
 
 
 @inline
 def _load_numbers(values: Floats, rows: Rows, weights: Floats, criterion: int, work: Workspace) -> tuple[int, float]:
+    """Gives the node's number of columns, and an estimate of its impurity."""
     n_outputs = values.shape[1]
     varies = False
     impurity = 0.0
@@ -71,12 +76,12 @@ def _load_numbers(values: Floats, rows: Rows, weights: Floats, criterion: int, w
             place = np.uint64(index * n_outputs + output)
             work.columns[place] = 1 + output
             work.amounts[place] = weights[index] * (differences[index] - mean)
-    return (1 + n_outputs if varies else 0), _TIE_SHARE * impurity
+    return (1 + n_outputs if varies else 0), impurity
 
 
 @inline
 def _estimate_impurity(squared_error: float, mean: float, weight: float, criterion: int) -> float:
-    """Its order of size, times the weight."""
+    """Times the weight. It is exact for squared error, and otherwise of the right order of size."""
     if squared_error <= 0:
         return 0.0
     if criterion == ABSOLUTE:

@@ -40,7 +40,7 @@ def find_split(
     n_drawn = 0
     any_varies = False
     is_zooming = False
-    while not is_zooming:
+    while not is_zooming and best.gain < node.most_gain - node.tie:  # Nothing can beat a perfect split.
         is_zooming = n_drawn == n_features or (any_varies and n_drawn >= rules.max_features)
         if is_zooming and best.bin_span == 0:
             break
@@ -131,19 +131,22 @@ def _bin(
 
     The width goes by the node's rows, not by its items, so that a sparse table has the cuts of the same one dense.
     """
-    if high - low >= n_items and (n_items if exact else n_rows) <= SMALL_NODE:
-        return bin_by_counting(work.ranks, n_items, work), 0
-    if high - low >= min(2 * n_items, len(work.gains)) and exact and n_items <= len(work.gains):
-        return bin_by_sorting(work.ranks[:n_items], low, high, work), 0
-    if not exact:
-        most_bins = min(most_bins, max(SMALL_NODE, n_rows // _ROWS_PER_BIN))
+    keys = work.ranks
     shift = 0
-    while (high - low) >> shift >= most_bins:
-        shift += 1
-    if n_items <= SMALL_NODE and (high - low) >> shift >= n_items:  # A sparse column would leave most bins empty.
-        bin_by_grid(work.ranks[:n_items], low, high, shift, work.spare_rows)
-        return bin_by_counting(work.spare_rows, n_items, work), shift
-    return bin_by_grid(work.ranks[:n_items], low, high, shift, work.bins), shift
+    if high - low < n_items or (n_items if exact else n_rows) > SMALL_NODE:
+        if high - low >= min(2 * n_items, len(work.gains)) and exact and n_items <= len(work.gains):
+            return bin_by_sorting(work.ranks[:n_items], low, high, work), 0
+        if not exact:
+            most_bins = min(most_bins, max(SMALL_NODE, n_rows // _ROWS_PER_BIN))
+        while (high - low) >> shift >= most_bins:
+            shift += 1
+        n_bins = bin_by_grid(work.ranks[:n_items], low, high, shift, work.bins)
+        if n_items > SMALL_NODE or n_bins <= n_items:
+            return n_bins, shift
+        keys = work.spare_rows  # A sparse column leaves most of the grid empty, so its bins are numbered afresh.
+        for index in range(n_items):
+            keys[index] = work.bins[index]
+    return bin_by_counting(keys, n_items, work), shift
 
 
 @inline

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.trees.cart.medians import Medians
-from streamforest.trees.cart.rules import ABSOLUTE, EXACT, GrowthRules
+from streamforest.trees.cart.rules import ABSOLUTE, EXACT, POISSON, GrowthRules
 from streamforest.trees.cart.sorting import Ranks
 from streamforest.trees.sampling import Rows
 from streamforest.trees.tables import Floats
@@ -14,13 +14,27 @@ from streamforest.trees.tables import Floats
 SMALL_NODE = 64  # Up to this many rows, every threshold is tried whatever the rules.
 _LEAST_BINS = 2_048  # Also the most that a closer look at a grid uses.
 _MOST_HISTOGRAM_ITEMS = 1 << 25  # 256 MiB for each thread, which only very many classes reach.
-_NO_MEDIANS = Medians.allocate(np.empty((0, 1)), 0)
 
 
 class Targets(NamedTuple):
     values: Floats  # (n_rows, n_outputs): numbers, or classes numbered on from one output to the next.
     n_classes: int  # Of all outputs together, or 0 for numbers.
     gain_scale: float  # Turns a gain on these values into a decrease of the user's impurity.
+
+
+class OtherCriteria(NamedTuple):
+    """For the absolute and Poisson criteria. With None in its place, numba compiles a faster kernel that lacks them."""
+
+    is_absolute: bool
+    medians: Medians  # Empty unless `is_absolute`.
+
+    @staticmethod
+    def allocate(targets: Targets, n_bins: int, criterion: int) -> "OtherCriteria | None":
+        if criterion == ABSOLUTE:
+            return OtherCriteria(True, Medians.allocate(targets.values, n_bins))
+        if criterion == POISSON:
+            return OtherCriteria(False, Medians.allocate(targets.values[:0], 0))
+        return None
 
 
 class Workspace(NamedTuple):
@@ -45,7 +59,7 @@ class Workspace(NamedTuple):
     spare_rows: Rows
     spare_weights: Floats
     pending: NDArray[np.int64]  # A stack of right children: end, depth, parent.
-    medians: Medians  # Empty unless the criterion is absolute error.
+    other: OtherCriteria | None
 
     @staticmethod
     def allocate(targets: Targets, n_features: int, sample_size: int, rules: GrowthRules) -> "Workspace":
@@ -75,5 +89,5 @@ class Workspace(NamedTuple):
             spare_rows=np.empty(n_items, np.uint32),
             spare_weights=np.empty(sample_size),
             pending=np.empty((min(rules.max_depth, sample_size) + 1, 3), np.int64),
-            medians=Medians.allocate(targets.values, n_bins) if rules.criterion == ABSOLUTE else _NO_MEDIANS,
+            other=OtherCriteria.allocate(targets, n_bins, rules.criterion),
         )

@@ -124,7 +124,7 @@ def _convert_isolation_forest(theirs: Any) -> IsolationForest:
 
 
 def _convert_embedding(theirs: Any) -> RandomTreesEmbedding:
-    ours: RandomTreesEmbedding = make_twin(theirs, RandomTreesEmbedding)
+    ours: RandomTreesEmbedding = make_twin(theirs, RandomTreesEmbedding, splitter="random")
     trees = [read_tree(member.tree_, np.arange(ours.n_features_in_)) for member in theirs.estimators_]
     for each, encoded in zip(trees, theirs.one_hot_encoder_.categories_, strict=True):
         if not np.array_equal(each.leaf_nodes, encoded):

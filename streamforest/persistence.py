@@ -101,7 +101,8 @@ def read_file(path: str | os.PathLike[str]) -> Any:
 
 
 def _describe_estimator(estimator: TreeEstimator) -> dict[str, Any]:
-    fitted = {name.strip("_"): getattr(estimator, name) for name in estimator._stored if hasattr(estimator, name)}
+    names = estimator._stored if estimator.__sklearn_is_fitted__() else ()  # Bagging holds an unfitted tree.
+    fitted = {name.strip("_"): getattr(estimator, name) for name in names if hasattr(estimator, name)}
     parameters = estimator.get_params(deep=False)
     if callable(parameters.get("oob_score")):
         raise ModelError("a function cannot be saved this way: call set_params(oob_score=True) first, or use joblib")

@@ -18,7 +18,7 @@ def test_an_ensemble_is_a_sequence_of_its_members(name):
     model.set_params(n_estimators=5).fit(X, y)
     assert len(model) == 5
     assert list(model) == [first, *model[1:4], model[-1]] == list(model.estimators_)
-    assert model.set_params(warm_start=False).fit(X[:50], y[:50])[0].tree_.node_count < first.tree_.node_count
+    assert model.set_params(warm_start=False).fit(X[:3], y[:3])[0].tree_.node_count <= 5 < first.tree_.node_count
 
 
 @pytest.mark.parametrize("name", ["RandomForestClassifier", "ExtraTreesRegressor", "RandomTreesEmbedding"])

@@ -5,12 +5,12 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from streamforest.detectors.interface import Training
 from streamforest.detectors.scales import Mask
 from streamforest.errors import ModelError
-from streamforest.trees.forest import Forest
+from streamforest.trees.forest import Forest, find_leaf_depths
 from streamforest.trees.leaves import prepare, sum_leaves
 from streamforest.trees.random_splits import grow_random_forest
 from streamforest.trees.tables import Floats, Table
@@ -68,6 +68,13 @@ class DepthModel:
     @property
     def n_columns(self) -> int:
         return self.forest.n_features
+
+    @cached_property
+    def leaf_sizes(self) -> NDArray[np.intp]:
+        """(n_leaves,): the rows left in each leaf. They are not stored, but the path lengths give them."""
+        lengths = average_path_length(np.arange(1, self.sample_size + 1))
+        remaining = self.path_lengths - find_leaf_depths(self.forest)
+        return 1 + np.searchsorted((lengths[1:] + lengths[:-1]) / 2, remaining)
 
     def prepare(self) -> None:
         prepare(self.forest)

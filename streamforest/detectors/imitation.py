@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from streamforest.detectors.calibrated import CalibratedDetector
 from streamforest.detectors.calibration import Calibration
-from streamforest.detectors.depth import DepthModel, average_path_length
+from streamforest.detectors.depth import DepthModel
 from streamforest.detectors.distances import Distances
 from streamforest.detectors.scales import Scales
 from streamforest.jit import inline, kernel
-from streamforest.trees.forest import Splits, find_leaf_depths, find_leaf_ranges
+from streamforest.trees.forest import Splits, find_leaf_ranges
 from streamforest.trees.sampling import RandomState, draw_below, draw_fraction, draw_seeds, draw_threshold
 from streamforest.trees.tables import Floats
 
@@ -34,10 +34,7 @@ def imitate_rows(model: DepthModel, n_rows: int, seed: int) -> Floats:
     """(n_rows, n_columns). A column that no tree splits is 0."""
     forest = model.forest
     splits = forest.splits
-    lengths = average_path_length(np.arange(1, model.sample_size + 1))
-    remaining = model.path_lengths - find_leaf_depths(forest)
-    leaf_sizes = 1 + np.searchsorted((lengths[1:] + lengths[:-1]) / 2, remaining)
-    before = np.append(0, np.cumsum(leaf_sizes))
+    before = np.append(0, np.cumsum(model.leaf_sizes))
     first_leaves = forest.leaf_start[:-1].repeat(np.diff(splits.tree_start))
     first, middle, end = before[find_leaf_ranges(forest).T + first_leaves]
     left_shares = (middle - first) / (end - first)

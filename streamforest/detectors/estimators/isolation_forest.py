@@ -15,7 +15,6 @@ from streamforest.docstrings import Entry, document
 from streamforest.estimator import COUNT, SHARE, Constraints, TreeEstimator, check_weights, resolve_size
 from streamforest.members import Ensemble
 from streamforest.sklearn_trees import export, write_random_tree
-from streamforest.trees.forest import find_leaf_depths
 from streamforest.trees.tables import Floats, Table
 
 _AUTO_OFFSET = -0.5  # The paper's: a row that is isolated at the average depth scores 0.5.
@@ -161,11 +160,7 @@ class IsolationForest(OutlierEstimator, Ensemble):
         return twin
 
     def _extract_member(self, index: int) -> Any:
-        """A leaf's size is not stored, but its path length gives it: that is its depth plus c(size)."""
         model = self._model
         tree = model.forest.take(index, index + 1)
-        first_leaf = model.forest.leaf_start[index]
-        remaining = model.path_lengths[first_leaf : first_leaf + tree.n_leaves] - find_leaf_depths(tree)
-        sizes = np.arange(1, model.sample_size + 1)
-        leaf_sizes = np.interp(remaining, average_path_length(sizes), sizes).round()
+        leaf_sizes = model.leaf_sizes[slice(*model.forest.leaf_start[index : index + 2])]
         return write_random_tree(tree, leaf_sizes, max_depth=limit_depth(model.sample_size))

@@ -46,6 +46,9 @@ def test_a_class_that_a_bag_missed_keeps_its_column():
 @pytest.mark.filterwarnings("ignore")
 def test_bagging_another_estimator_passes_scikit_learns_checks():
     expected = {f"check_sample_weight_equivalence_on_{kind}_data": "random draws" for kind in ("dense", "sparse")}
+    expected["check_decision_proba_consistency"] = (
+        "the mean decision and the mean probability can rank rows differently"
+    )
     check_estimator(sf.BaggingClassifier(LogisticRegression(), 3), expected_failed_checks=expected)
 
 

@@ -43,6 +43,7 @@ METHODS = {
     "logs": lambda X, seed: scale(np.sign(X) * np.log1p(np.abs(X))),
     "quantiles": lambda X, seed: quantile_transform(X, n_quantiles=min(len(X), 1_000)),
     "scikit-learn": lambda X, seed: sklearn.ensemble.RandomTreesEmbedding(random_state=seed).fit_transform(X),
+    "32 random trees": lambda X, seed: RandomTreesEmbedding(32, splitter="random", random_state=seed).fit_transform(X),
     "ours": lambda X, seed: RandomTreesEmbedding(random_state=seed).fit_transform(X),
     "stream": embed_in_stream,
 }
@@ -118,11 +119,21 @@ def time_searches(targets):
             targets.at_most(f"ms a query, {name}", 1_000 * seconds, 50)
 
 
+def time_fits():
+    print_header("ms to fit", "scikit-learn", "ours", 'ours, `splitter="random"`')
+    models = sklearn.ensemble.RandomTreesEmbedding(), RandomTreesEmbedding(), RandomTreesEmbedding(splitter="random")
+    for n_rows in (1_000, 100_000):
+        X = np.random.default_rng(0).standard_t(5, (n_rows, 16))
+        seconds = race({model: partial(model.fit, X) for model in models}, rounds=2)
+        print_row(f"{n_rows:,} x 16", *(f"{1_000 * each:.0f}" for each in seconds.values()))
+
+
 def main():
     folder = data_folder(__doc__)
     warnings.filterwarnings("ignore", module="sklearn")
     targets = Targets()
     time_searches(targets)
+    time_fits()
 
     def read(subfolder, names):
         return ((name, load(folder / subfolder / f"{name}.npz")) for name in names)

@@ -38,6 +38,8 @@ def make_models(name, n_rows, n_columns, n_jobs, has_missing):
         None, (getattr(module, stand_in, None) for module in (sklearn.ensemble, sklearn.tree, sklearnex.ensemble))
     )
     settings = {"n_jobs": n_jobs}
+    if name.endswith("Embedding"):
+        settings["splitter"] = "random"  # Like for like.
     if name.endswith(("Classifier", "Regressor")):
         is_slow = n_rows * n_columns >= 1e6 or name.startswith("Bagging")
         settings["n_estimators"] = 2 if n_rows > 1e5 else 4 if is_slow else 20

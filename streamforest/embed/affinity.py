@@ -11,35 +11,22 @@ Matrix = NDArray[np.float32]
 _LARGEST = 1e300  # Infinities are clipped to it, so that differences stay finite.
 _BULK = 0.01, 0.99  # The quantiles between which a column's values span 0 to 1.
 _MOST_EXCESS = 0.5  # Of that span, by which a value may lie outside it. Outliers are then alike, but not alone.
-_LEAST_DEPENDENCE = 0.1  # Added to each column's strongest correlation, so that an independent one still counts.
-_NEIGHBOURS = 10
-_WALK_STEPS = 10  # More follow curved groups further, at a cost in time.
-_WALK_DECAY = 0.9
-_TIE_BREAK = 1e-12  # Distance orders the rows that a walk does not reach.
-_NEAREST_SHARE = 0.01  # Of the rows. Among so many nearest, the order matters little.
+_LEAST_DEPENDENCE = 0.05  # Added to each column's strongest correlation, so that an independent one still counts.
+_NEAREST_SHARE = 0.003  # Of the rows. Less would favour near neighbours over broad groups.
 
 
 def measure_affinities(X: Floats) -> Matrix:
     """(n_rows, n_rows), symmetric: 1 for a row and itself, and about 0 for the row that is least like it.
 
     It falls with the logarithm of a row's place among the other's nearest, so that near neighbours and broad groups
-    both count. Nearness is by random walks between neighbours, which seldom cross a gap.
+    both count. Of the two places the worse is taken, which keeps a central row from being like all.
     """
-    distances = _measure_distances(_scale(X))
-    n_rows = len(X)
-    n_neighbours = min(_NEIGHBOURS, n_rows)
-    is_linked = np.eye(n_rows, dtype=np.bool_)
-    neighbours = np.argpartition(distances, n_neighbours - 1, axis=1)[:, :n_neighbours]
-    np.put_along_axis(is_linked, neighbours, True, axis=1)
-    is_linked |= is_linked.T
-
-    # Dividing by its links keeps a row in a dense place from being near to all.
-    nearness = _count_visits(is_linked) / is_linked.sum(axis=1) - _TIE_BREAK * distances
-    shares = np.arange(n_rows) / n_rows
+    order = np.argsort(_measure_distances(_scale(X)), axis=1)
+    shares = np.arange(len(X)) / len(X)
     by_place = np.log((1 + _NEAREST_SHARE) / (shares + _NEAREST_SHARE)) / np.log(1 + 1 / _NEAREST_SHARE)
-    affinities = np.empty((n_rows, n_rows), np.float32)
-    np.put_along_axis(affinities, np.argsort(-nearness, axis=1), by_place[None], axis=1)
-    return (affinities + affinities.T) / np.float32(2)
+    affinities = np.empty(order.shape, np.float32)
+    np.put_along_axis(affinities, order, by_place[None], axis=1)
+    return np.minimum(affinities, affinities.T, order="C")
 
 
 def _scale(X: Floats) -> Matrix:
@@ -85,20 +72,3 @@ def _measure_manhattan(rows: Matrix, row: int, other: int) -> np.float32:
     for column in range(rows.shape[1]):
         total += abs(rows[row, column] - rows[other, column])
     return total
-
-
-@kernel
-def _count_visits(is_linked: NDArray[np.bool_]) -> Matrix:
-    """How often a random walk from each row is expected at each other, with later steps counting for less."""
-    n_rows = len(is_linked)
-    visits = np.eye(n_rows, dtype=np.float32)
-    links = [np.flatnonzero(is_linked[row]) for row in range(n_rows)]
-    for _ in range(_WALK_STEPS):
-        longer = np.eye(n_rows, dtype=np.float32)
-        for row in range(n_rows):
-            chance = np.float32(_WALK_DECAY / len(links[row]))
-            for neighbour in links[row]:
-                for other in range(n_rows):
-                    longer[row, other] += chance * visits[neighbour, other]
-        visits = longer
-    return visits

@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -84,7 +85,8 @@ def test_replicas_share_one_model_of_all_partitions_and_another_takes_over(broke
         time.sleep(0.5)
         return list({each["id"].split("/")[1]: each for each in values(broker, f"{name}.scores")}.values())
 
-    with Service(tmp_path, broker, topic, name) as first, Service(tmp_path, broker, topic, name) as second:
+    start = partial(Service, tmp_path, broker, topic, name, output={"embedding": True})
+    with start() as first, start() as second:
         eventually(
             lambda: all(
                 "holding partitions [0]" in each.log or "holding partitions [1]" in each.log for each in (first, second)
@@ -100,6 +102,8 @@ def test_replicas_share_one_model_of_all_partitions_and_another_takes_over(broke
         rebuilds = follower.metric("rebuild_duration_seconds_count")
         send(0, normal_rows(3_000, seed=1) + 50)
         eventually(lambda: follower.metric("rebuild_duration_seconds_count") > rebuilds)
+        eventually(lambda: all("embedding" in result for result in probe()))
+    assert len({result.get("embedding_version") for result in values(broker, f"{name}.scores")} - {None}) == 1
 
 
 def test_models_can_be_listed_pulled_pinned_pushed_and_unpinned(broker, tmp_path):

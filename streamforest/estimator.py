@@ -95,9 +95,9 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     def _validate(self, X: Table, y: Any = _NO_TARGETS, *, reset: bool, **options: Any) -> Any:
         """`validate_data`, for columns of any type. A category is given as its hash."""
         options = self._validation_options | options
-        if not (self._categories or _has_other_columns(X)):
+        if not (self._categories or _is_polars(X) or _has_other_columns(X)):
             return validate_data(self, X, y, reset=reset, **options)
-        validate_data(self, X, y, reset=reset, skip_check_array=True)
+        self._check_names(X, y, reset=reset)
         if reset:
             numbers = self._fit_columns(X)
         elif options["dtype"] is None and not self._time_columns:
@@ -107,6 +107,16 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         if y is None or y is _NO_TARGETS:
             return check_array(numbers, input_name="X", estimator=self, **options)
         return check_X_y(numbers, y, estimator=self, **options)
+
+    def _check_names(self, X: Table, y: Any, *, reset: bool) -> None:
+        """Those of polars are taken here, since scikit-learn 1.7 does not find them in polars 2."""
+        fitted = getattr(self, "feature_names_in_", None)
+        if reset or fitted is None or not _is_polars(X):
+            validate_data(self, X, y, reset=reset, skip_check_array=True)
+        elif X.columns != fitted.tolist():
+            raise ValueError(f"The feature names should be those at fit, in order: {fitted.tolist()}, not {X.columns}")
+        if reset and _is_polars(X):
+            self.feature_names_in_ = np.array(X.columns, object)
 
     def _fit_columns(self, X: Table) -> Table:
         from streamforest.columns import find_kinds, read_columns, split_columns  # Arrow is slow to import.
@@ -263,6 +273,10 @@ def iterate_chunks(X: Table, n_rows: int) -> Iterator[Floats]:
         yield rows
 
 
+def _is_polars(X: Table) -> bool:
+    return hasattr(X, "get_columns")
+
+
 def _list_types(X: Table) -> list[Any]:
     """Those of a frame's columns, or that of an array of times. Other arrays are left to scikit-learn."""
     if isinstance(X, np.ndarray):
@@ -291,7 +305,7 @@ def _as_plain_array(X: Table, fitted_names: NDArray[np.object_] | None) -> NDArr
     if fitted_names is not None:
         if not hasattr(X, "to_numpy") or list(getattr(X, "columns", ())) != fitted_names.tolist():
             return None
-        if not hasattr(X, "iloc") and _has_other_columns(X):  # polars would give times as numbers.
+        if _is_polars(X) and _has_other_columns(X):  # It would give times as numbers.
             return None
         X = X.to_numpy()
     return X if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub" else None

@@ -93,6 +93,15 @@ def test_an_unseen_value_is_flagged_and_named():
     ] * 20
 
 
+@pytest.mark.parametrize("names", [["amount", "region"], ["amount"]])
+def test_polars_columns_are_known_by_name(names):
+    frame = pl.from_pandas(make_frame(50)[0][names]).with_columns(size=1.0)
+    forest = AnomalyForest().fit(frame)
+    assert forest.feature_names_in_.tolist() == [*names, "size"]
+    with pytest.raises(ValueError, match="feature names"):
+        forest.predict(frame.select("size", *names))
+
+
 def test_ids_are_no_news_in_training_rows_or_fresh_ones_and_are_bounded():
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"amount": random.standard_normal(80_000), "id": np.arange(80_000).astype(str)})

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from streamforest.runtime.replica.catalogue import Catalogue, Entry, EntryKind, 
 from streamforest.writing import write_atomically
 
 _PATIENCE_SECONDS = 30  # For a write: a person is waiting.
+_UNLISTED_KINDS = "baselines", "own-embedding"  # They only go with models.
 
 
 def list_models(job: Job) -> None:
@@ -32,7 +34,7 @@ def list_models(job: Job) -> None:
     # A model that was pinned or published again has several entries. The first gives its time, and the last its state.
     first_times: dict[str, int] = {}
     last_entries: dict[str, Entry] = {}
-    for entry in (each for each in models.entries if each.kind != "baselines"):
+    for entry in (each for each in models.entries if each.kind not in _UNLISTED_KINDS):
         first_times[entry.id] = min(entry.time, first_times.get(entry.id, entry.time))
         last_entries[entry.id] = entry
     click.echo(header)
@@ -58,6 +60,8 @@ def pull_model(job: Job, name: str | None, output: Path) -> None:
     pushed = [] if name else list(filter(None, map(models.find_latest, ("head", "embedding"))))
     entry = pushed[0] if pushed and models.current is None else _find(models, name)
     stored = models.load_whole(entry)
+    if job.output.embedding and stored.generation and not stored.generation.output_embedding:
+        stored = stored._replace(generation=replace(stored.generation, output_embedding=models.load_own_embedding()))
     if pushed:
         stored = stored._replace(pushed=tuple(each for one in pushed for each in models.load_whole(one).pushed))
     write_atomically(output, pack_model(stored))
@@ -136,7 +140,7 @@ def _find(models: ModelList, name: str | None) -> Entry:
             raise ModelError("the job has no model yet")
         return models.current
     for entry in models.entries:
-        if entry.id == name and entry.kind != "baselines":
+        if entry.id == name and entry.kind not in _UNLISTED_KINDS:
             return entry
     raise ModelError(f"the model {name} is not kept; see `streamforest models list`")
 

@@ -141,6 +141,27 @@ def test_a_pushed_head_and_embedding_answer_until_they_are_unpinned(broker, tmp_
         eventually(lambda: not {"prediction", "embedding"} & set(send()))
 
 
+def test_a_pinned_detector_publishes_an_embedding_that_can_be_pulled(broker, tmp_path):
+    def pull():
+        invoke("models", "pull", service.job_file, "--output", tmp_path / "pulled.sf")
+        return sf.load(tmp_path / "pulled.sf")
+
+    sf.save(sf.AnomalyForest().fit(TRAINING), tmp_path / "model.sf")
+    records = TRAINING.sample(300, replace=True, random_state=0)
+    topic = create_topic(broker)
+    with Service(tmp_path, broker, topic, fields=["a", "b", "c"], output={"embedding": True}) as service:
+        service.wait_for(0)
+        model = invoke("models", "push", service.job_file, tmp_path / "model.sf", "--pin").strip()
+        eventually(lambda: service.metric("model_pinned"))
+        produce(broker, topic, list(map(json.dumps, records.to_dict("records"))))
+        service.wait_for(len(records))
+        eventually(lambda: pull().pipeline.learner.embedding.current)
+        results = pd.DataFrame(read_results(broker, service)[256:])
+        assert set(results.model) == {model}
+        assert results.embedding.tolist() == pull().transform(records[256:]).tolist()
+        assert len(invoke("models", "list", service.job_file).splitlines()) == 2
+
+
 def tell_of_hosts():
     fleet = Fleet(6)
     records = fleet.records(300) + fleet.records(20, on("web-2", cpu=60))

@@ -233,7 +233,7 @@ class Learner(Stage):
     def restore_shared(self, part: Part) -> None:
         self.memory.restore_shared(part["memory"])
         self._model_id = part["model_id"]
-        self._restore_embedding(part)
+        self.take_embedding(part.get("embedding"))  # Format 1 has none here.
         self._rebuilt_at, self._reviewed_at = map(float, part["times"])
         self.rows_to_review, self._n_rows, self._n_flagged = map(int, part["counts"])
         self.rows_to_review = min(self.rows_to_review, LONGEST_STEP)
@@ -243,10 +243,11 @@ class Learner(Stage):
 
     def merge_shared(self, part: Part) -> None:
         self.memory.merge_shared(part["memory"])
-        self._restore_embedding(part)
+        self.take_embedding(part.get("embedding"))  # Format 1 has none here.
 
-    def _restore_embedding(self, part: Part) -> None:
-        self.embedding.restore(part.get("embedding"))  # In format 1, only models held it.
+    def take_embedding(self, stored: object) -> None:
+        """Publish one that was grown earlier or elsewhere, if there is none yet."""
+        self.embedding.restore(stored)
         if self.model:
             self.model = self.embedding.pass_on(self.model)
 

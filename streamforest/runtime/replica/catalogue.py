@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from streamforest.errors import ModelError
 from streamforest.job import Job
+from streamforest.online.scoring.embedding import Embedding
 from streamforest.online.scoring.generation import Generation
 from streamforest.online.stored.models import StoredModel
 from streamforest.online.stored.snapshots import fingerprint
@@ -18,12 +19,12 @@ from streamforest.runtime.kafka.sink import KafkaReceipt
 from streamforest.runtime.kafka.tail import Tail, do_nothing
 from streamforest.runtime.offline.model_files import pack_model, unpack_model
 
-EntryKind = Literal["model", "pin", "head", "embedding", "baselines"]
+EntryKind = Literal["model", "pin", "head", "embedding", "baselines", "own-embedding"]
 KEPT_MODELS = 10
 _BASELINES_SECONDS = 30 * 86_400  # An entity that has not come by then has little use for its old state.
 _ABANDONED_SECONDS = 3_600  # A model that is still half written after this long has lost its writer.
 # The fields of an `Entry`, and a random part. Eleven digits of seconds stay within the years that a date can have.
-_NAME = re.compile(r"(model|pin|head|embedding|baselines)/[^/]*/\d{1,20}/[^/]*/\d{1,20}/\d{1,11}/[^/]*")
+_NAME = re.compile(r"(model|pin|head|embedding|baselines|own-embedding)/[^/]*/\d{1,20}/[^/]*/\d{1,20}/\d{1,11}/[^/]*")
 
 
 class Entry(NamedTuple):
@@ -88,6 +89,11 @@ class ModelList:
             raise ModelError(f"{entry.id} is a pushed {entry.kind}, which is in use until `models unpin`")
         return generation
 
+    def load_own_embedding(self) -> Embedding | None:
+        """That the job has grown. It is stored apart too, since a pushed or pinned model may lack it."""
+        entry = self.find_latest("own-embedding")
+        return self.load(entry).output_embedding if entry else None
+
     def load_whole(self, entry: Entry) -> StoredModel:
         try:
             stored: StoredModel = unpack_model(self.read(entry))
@@ -131,4 +137,5 @@ class Catalogue(ModelList):
         models = [entry for entry in self.entries if entry.kind == "model" and entry not in replaced]
         long_ago = time.time() - _BASELINES_SECONDS
         stale = [entry for entry in self.entries if entry.kind == "baselines" and entry.time < long_ago]
-        return self.erase([*models[:-KEPT_MODELS], *abandoned, *stale, *replaced])
+        embeddings = [entry for entry in self.entries if entry.kind == "own-embedding"]
+        return self.erase([*models[:-KEPT_MODELS], *embeddings[:-1], *abandoned, *stale, *replaced])

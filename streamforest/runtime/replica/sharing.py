@@ -12,7 +12,7 @@ from streamforest.online.processor import Processor
 from streamforest.online.scoring.generation import Generation
 from streamforest.online.scoring.pushed import PushedModel
 from streamforest.online.stored import snapshots
-from streamforest.online.stored.models import restore_processor
+from streamforest.online.stored.models import StoredModel, restore_processor
 from streamforest.runtime.kafka.chunks import ChunkStore, StoredValue
 from streamforest.runtime.kafka.connection import Cluster
 from streamforest.runtime.kafka.sink import KafkaReceipt
@@ -55,6 +55,7 @@ class Sharing:
         self._current: Entry | None = None
         self._pushed: list[Entry] = []
         self._baselines: Entry | None = None
+        self._sent_version: str | None = None  # Of the embedding.
         self._published: deque[StoredValue] = deque(maxlen=_REMEMBERED_PUBLICATIONS)
         self._receipts: list[KafkaReceipt] = []
         self._samples = ChunkStore(self._is_others_sample)
@@ -73,6 +74,7 @@ class Sharing:
         self.catalogue.refresh()
         self._follow()
         self._follow_additions()
+        self._share_embedding()
         is_trainer = TRAINER_PARTITION in self._checkpoints.held
         if is_trainer:
             self._renew_claim()
@@ -136,6 +138,25 @@ class Sharing:
         if entry != self._baselines:
             self._baselines = entry
             pipeline.inheritance.donor = None if entry is None else self._load_donor(entry)
+
+    def _share_embedding(self) -> None:
+        job = self._processor.job
+        learner = self._processor.pipeline.learner
+        if not job.output.embedding:
+            return
+        if learner.embedding.current is None:
+            learner.take_embedding(self.catalogue.load_own_embedding())
+        embedding = learner.embedding.current
+        if self.epoch is None or embedding is None or learner.model is None:
+            return
+        if job.output.rebuild_embedding and not self.is_pinned:  # Each model brings its own.
+            return
+        entry = self.catalogue.find_latest("own-embedding")
+        if embedding.version not in (self._sent_version, entry and entry.id):
+            self._sent_version = embedding.version
+            self._receipts.append(
+                self.catalogue.add(StoredModel(job, learner.model), "own-embedding", embedding.version)
+            )
 
     def _load_donor(self, entry: Entry) -> Donor:
         donor = restore_processor(self.catalogue.load_whole(entry), self._processor.job).pipeline

@@ -57,7 +57,7 @@ def _describe(entry: Entry, models: ModelList) -> str:
 def pull_model(job: Job, name: str | None, output: Path) -> None:
     """Without a name, all that is in use."""
     models = _read(job)
-    pushed = [] if name else list(filter(None, map(models.find_latest, ("head", "embedding"))))
+    pushed = [] if name else models.pushed
     entry = pushed[0] if pushed and models.current is None else _find(models, name)
     stored = models.load_whole(entry)
     if job.output.embedding and stored.generation and not stored.generation.output_embedding:
@@ -82,13 +82,15 @@ def push_model(job: Job, file: Path, *, pin: bool) -> None:
 def _push_generation(catalogue: Catalogue, stored: StoredModel, generation: Generation, *, pin: bool) -> None:
     """Its baselines go first, so that no record is scored without them."""
     baselines = stored._replace(generation=None, calls=None, pushed=()) if stored.partitions else None
-    _replace(catalogue, "baselines", baselines, generation.id)
+    pinned = None if pin else catalogue.find_latest("pin")
+    if pinned is None:
+        _replace(catalogue, "baselines", baselines, generation.id)
     _, receipt = catalogue.publish(generation, catalogue.epoch)
     _confirm(receipt)
     if pin:
         _pin(catalogue, generation)
-    elif catalogue.current and catalogue.current.kind == "pin":
-        click.echo(f"the pinned model {catalogue.current.id} stays in use until it is unpinned", err=True)
+    elif pinned:
+        click.echo(f"the pinned model {pinned.id} stays in use, with its baselines, until it is unpinned", err=True)
 
 
 def _replace(catalogue: Catalogue, kind: EntryKind, stored: StoredModel | None, name: str) -> None:

@@ -95,6 +95,8 @@ class Explainer:
 
     def _add_behaviour(self, step: Step, row: int, of_scores: list[Reason]) -> list[Reason]:
         of_behaviour = self._explain_behaviour(step, row)
+        for reason in of_scores:
+            reason["text"] = phrase_reason(reason, self._units.get(reason["field"], ""))
         if step.behaviour_scores[row] < min(step.model_scores[row], FLAGGED):
             return choose_reasons(of_scores, of_behaviour if step.behaviour_scores[row] >= _TELLING_SCORE else [])
         return choose_reasons(of_behaviour, of_scores if step.model_scores[row] >= FLAGGED else [])

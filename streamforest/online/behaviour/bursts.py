@@ -20,14 +20,17 @@ _LEAST_GAP_SHARE = 1 / 1_000  # Of the usual gap. So one record that is sent twi
 _BUSY_FACTOR = 2.0  # Any entity has hours in which it is this much faster.
 _ENDING_GAPS = 10.0  # A pause of so many of a burst's own gaps ends it.
 _LONGEST_GAPS = 16.0  # A longer gap counts as so many usual ones, or all after an outage would seem a burst.
-_MOST_GAPS = 2**16 - 1
+_FULL_WEIGHT_FACTOR = 4.0  # An entity that is this much busier than most still counts in full.
+_LONGEST_BURST_GAPS = 256
+_LONGEST_BURST_SECONDS = 3_600.0  # A young entity need not wait for this, since it has shown no other pace.
+_MOST_GAPS = 2**31 - 1
 
 RHYTHM = np.dtype(
     [
         ("last_at", "f8"),
         ("mean_gap", "f4"),  # Seconds.
         ("burst_seconds", "f4"),
-        ("burst_gaps", "u2"),
+        ("burst_gaps", "i4"),
         ("n_gaps", "u1"),  # That `mean_gap` covers.
         ("is_seen", "?"),
     ]
@@ -38,7 +41,7 @@ POPULATION_RHYTHM = np.dtype([("n_gaps", "f8"), ("mean_gap", "f8")])
 @inline
 def take_gap(rhythm: Any, time: float) -> float:
     """The seconds since its last record, or NaN for its first. A late record is as far away as an early one."""
-    gap = abs(time - rhythm.last_at)
+    gap: float = abs(time - rhythm.last_at)
     if gap > LONGEST_GAP or not rhythm.is_seen:
         gap = math.nan
     rhythm.last_at = time
@@ -50,6 +53,12 @@ def take_gap(rhythm: Any, time: float) -> float:
 def expect_gap(rhythm: Any, population: Any) -> float:
     prior = _PRIOR_GAPS if rhythm.n_gaps < _YOUNG_GAPS else 0.0
     return float((rhythm.n_gaps * rhythm.mean_gap + prior * population.mean_gap) / (rhythm.n_gaps + prior))
+
+
+@inline
+def weigh_entity(usual_gap: float, population: Any) -> float:
+    """For its bursts, among those of all entities. A busy service account's must not make everyone's usual."""
+    return float(min(_FULL_WEIGHT_FACTOR * usual_gap / population.mean_gap, 1.0)) if population.mean_gap > 0 else 1.0
 
 
 @inline
@@ -85,8 +94,11 @@ def learn_gap(rhythm: Any, population: Any, gap: float, usual_gap: float) -> Non
 
 
 @inline
-def adopt_burst(rhythm: Any) -> None:
-    """It has gone on for so long that it is the entity's pace."""
+def adopt_long_burst(rhythm: Any) -> None:
+    """If it has gone on for so long that it is the entity's pace."""
+    has_lasted = rhythm.burst_seconds >= _LONGEST_BURST_SECONDS or rhythm.n_gaps < _YOUNG_GAPS
+    if not (has_lasted and rhythm.burst_gaps >= _LONGEST_BURST_GAPS):
+        return
     rhythm.mean_gap = rhythm.burst_seconds / max(rhythm.burst_gaps, 1)
     rhythm.n_gaps = _YOUNG_GAPS
     rhythm.burst_gaps = 0

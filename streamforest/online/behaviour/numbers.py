@@ -20,6 +20,7 @@ _LEAST_VARIANCE = 0.02**2  # A move of a few percent is no news here. The model 
 _LEAST_BETWEEN_SHARE = 1 / 16  # Entities that seem all alike may differ by this share of their own variance.
 _LEARNT_DEVIATIONS = 3.0  # A value that is further out is learnt as if it were there.
 _UNCLIPPED_VALUES = 2  # An entity's first are learnt as they are, since it may well be unlike the rest.
+_MOST_TAUGHT_SQUARE = 25.0  # A factor of 150. One wild value among a job's first must not spoil all that follow.
 _RUN_DEVIATIONS = 2.5  # Values in a row that are this far out, on one side, add up.
 _RUN_STEP = 0.25
 _MOST_RUN_STEPS = 127
@@ -116,8 +117,9 @@ def _teach(population: Any, number: Any, size: float) -> None:
     population.mean += gap / population.n_sizes
     population.variance += (gap * (size - population.mean) - population.variance) / population.n_sizes
     if number.n_sizes > 0:
+        square = min(_find_square(number, size), _MOST_TAUGHT_SQUARE)
         population.n_within = min(population.n_within + 1, _POPULATION_MEMORY)
-        population.within += (_find_square(number, size) - population.within) / population.n_within
+        population.within += (square - population.within) / population.n_within
 
 
 @inline

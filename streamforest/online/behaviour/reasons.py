@@ -9,12 +9,14 @@ from streamforest.job import Job
 from streamforest.online.behaviour.findings import FAR, NEW
 from streamforest.online.step import Reason, Step
 from streamforest.records.layout import Layout
+from streamforest.trees.tables import LARGEST_FLOAT
 
 RATE_FIELD = "(rate)"  # What a burst's reason names, since it tells of no field.
 _NOTABLE = 1.3  # One in twenty. A smaller surprise is a reason only if it is the largest.
 _RANGE_DEVIATIONS = 2.0
 _LARGEST_LOGARITHM = 700.0
-_NAME_ENDINGS = "id", "name", "number", "no", "key", "hash", "uuid"
+_NOUNS = "key", "fingerprint", "token"  # That name an entity only if no other word does.
+_NAME_ENDINGS = "id", "name", "number", "no", "hash", "uuid", *_NOUNS
 
 
 class BehaviourExplainer:
@@ -37,7 +39,7 @@ class BehaviourExplainer:
         if column == len(self._names):
             return self._describe_burst(step, row)
         oddity = step.oddities[row, column]
-        value = float(step.values[row, column])
+        value = float(step.values[row, column].clip(-LARGEST_FLOAT, LARGEST_FLOAT))
         reason: Reason = {"field": self._names[column], "value": value}
         unusual = {"kind": "new" if oddity["kind"] == NEW else "rare", "noun": self._entity_noun}
         if column in self._categories:
@@ -76,7 +78,8 @@ def _split_words(name: str) -> list[str]:
 def _name_entity(job: Job) -> str:
     """`card_id` is a card."""
     words = _split_words(job.entity_paths[0]) if len(job.entity_paths) == 1 else []
-    return next((word for word in reversed(words) if word not in _NAME_ENDINGS), "entity")
+    telling = [word for word in words if word not in _NAME_ENDINGS] or [word for word in words if word in _NOUNS]
+    return telling[-1] if telling else "entity"
 
 
 def _name_records(job: Job, entity_noun: str) -> str:

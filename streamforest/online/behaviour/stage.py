@@ -11,12 +11,13 @@ from streamforest.job import Job
 from streamforest.online.behaviour.bursts import (
     POPULATION_RHYTHM,
     RHYTHM,
-    adopt_burst,
+    adopt_long_burst,
     expect_gap,
     extend_burst,
     learn_gap,
     starts_visit,
     take_gap,
+    weigh_entity,
 )
 from streamforest.online.behaviour.categories import (
     CATEGORY,
@@ -41,13 +42,12 @@ from streamforest.online.behaviour.numbers import (
 )
 from streamforest.online.behaviour.tails import TAIL, count_statistic, measure_rarity
 from streamforest.online.features.harmless import find_harmless_moves
-from streamforest.online.features.relearning import Relearning, is_overdue
 from streamforest.online.rows import Bools, Indices
 from streamforest.online.stage import Part, Stage, Table
 from streamforest.online.step import Step
 from streamforest.online.verdicts.book import ACCEPTED
 from streamforest.records.layout import Layout
-from streamforest.trees.tables import Floats
+from streamforest.trees.tables import LARGEST_FLOAT, Floats
 
 _SUSPECT = 4.0  # An event with this score teaches nothing, and nor does the rest of its visit.
 _UNLEARNT_BURST = 2.0  # From this surprise on, or a long burst would become the usual pace before it was suspect.
@@ -64,6 +64,9 @@ _LEAST_SUM_SHARE = 1 / 1_000
 _MOST_COUNTED = 3.0
 _SUSPECT_WEIGHT = 0.5  # Of a suspect event, in all counts. So what is suspect but common is soon no longer so.
 _FOLLOWING_WEIGHT = 0.05  # Of the rest of its visit.
+# All such weights come out of an allowance, so that no attack is so long or so wide that it becomes usual at once.
+_ALLOWANCE_PER_EVENT = 1 / 500
+_MOST_ALLOWANCE = 4.0
 _SETTLING_ROWS = 512  # Events, before sums are counted,
 _LEAST_SUMS = 512  # and sums, before they are judged.
 
@@ -73,15 +76,17 @@ _HABIT_STRIKES = 28
 _RETURNING_STRIKES = 12  # Their categories are learnt in the second, or a traveller would be flagged for days.
 _MOST_STRIKES = 40
 _HABITUAL_SURPRISE = 1.5  # Of a burst as large as those that have become the entity's habit.
-_HABIT_KEEP = 1 - 1 / 64  # For each visit.
+_HABIT_KEEP = 1 - 1 / 64  # For each visit without such a burst.
 
 CONDUCT = np.dtype(
     [
         ("habit", "f4"),  # The surprise of its largest recent burst that was learnt though suspect.
         ("strikes", "u1"),
-        ("is_suspect", "?"),  # Whether its latest visit is.
+        ("is_suspect", "?"),  # Whether its latest visit is,
+        ("has_burst", "?"),  # and whether that has had a burst of its habit.
     ]
 )
+TOTALS = np.dtype([("n_events", "i8"), ("allowance", "f8")])
 _SUMS, _BURSTS, _FIRST_NUMBER = range(3)  # Places in `tails`. Each number has one for either side.
 
 
@@ -99,10 +104,10 @@ class _Population(NamedTuple):
     numbers: NDArray[Any]
     categories: NDArray[Any]
     tails: NDArray[Any]
-    n_events: NDArray[Any]  # (1,)
+    totals: NDArray[Any]  # (1,)
 
 
-_POPULATION_TYPES = POPULATION_RHYTHM, POPULATION_NUMBER, POPULATION_CATEGORY, TAIL, np.dtype(np.int64)
+_POPULATION_TYPES = POPULATION_RHYTHM, POPULATION_NUMBER, POPULATION_CATEGORY, TAIL, TOTALS
 
 
 class _Settings(NamedTuple):
@@ -110,7 +115,6 @@ class _Settings(NamedTuple):
     categories: Indices
     least_harmless: Floats  # By column, as is the next.
     most_harmless: Floats
-    relearning: Relearning
 
 
 class _Rows(NamedTuple):
@@ -142,7 +146,7 @@ class Behaviour(Stage):
         layout = Layout.of(job)
         numbers = layout.find("number", "counter", "vector")
         categories = layout.find("category")
-        self._settings = _Settings(numbers, categories, *find_harmless_moves(job), Relearning.of(job))
+        self._settings = _Settings(numbers, categories, *find_harmless_moves(job))
         if not self._is_used:
             return
         self.by_entity["conducts"] = Table(CONDUCT)
@@ -166,8 +170,12 @@ class Behaviour(Stage):
         _follow(own, _view_population(self.shared), self._settings, rows, found)
 
     def merge_shared(self, part: Part) -> None:
-        if self._is_used and _view_population(part).n_events[0] > 2 * _view_population(self.shared).n_events[0]:
+        if self._is_used and _count_events(part) > 2 * _count_events(self.shared):
             self.restore_shared(part)
+
+
+def _count_events(arrays: Part) -> int:
+    return int(_view_population(arrays).totals["n_events"][0])
 
 
 def _view_population(arrays: Part) -> _Population:
@@ -196,7 +204,7 @@ def _follow(own: _Own, population: _Population, settings: _Settings, rows: _Rows
 
         is_suspect = score >= _SUSPECT
         if rows.is_event[row]:
-            weight = _FOLLOWING_WEIGHT if conduct.is_suspect else _SUSPECT_WEIGHT if is_suspect else 1.0
+            weight = _take_weight(population.totals[0], conduct, is_suspect)
             _count(population, settings, burst, found.oddities[row], weight)
         _note_conduct(conduct, is_suspect, rows.answers[row] == ACCEPTED)
         is_habit = conduct.strikes >= _HABIT_STRIKES
@@ -207,11 +215,8 @@ def _follow(own: _Own, population: _Population, settings: _Settings, rows: _Rows
         if is_habit and conduct.is_suspect:
             conduct.habit = max(conduct.habit, burst.full_surprise)
         found.is_in_burst[row] = is_suspect and burst.surprise >= _SUSPECT
-        rhythm = own.rhythms[rows.slots[row]]
-        if burst.surprise >= _UNLEARNT_BURST and is_overdue(
-            settings.relearning, burst.seconds, rhythm.burst_gaps, rhythm.n_gaps
-        ):
-            adopt_burst(rhythm)
+        if burst.surprise >= _UNLEARNT_BURST:
+            adopt_long_burst(own.rhythms[rows.slots[row]])
 
 
 @inline
@@ -229,6 +234,7 @@ def _judge_pace(own: _Own, population: _Population, rows: _Rows, row: int, burst
     burst.full_surprise = burst.surprise
     if own.conducts[slot].habit > _HABITUAL_SURPRISE:
         burst.surprise *= _HABITUAL_SURPRISE / own.conducts[slot].habit
+        own.conducts[slot].has_burst |= burst.surprise >= _HABITUAL_SURPRISE / 2
 
 
 @inline
@@ -236,7 +242,9 @@ def _start_visit(conduct: Any, categories: NDArray[Any]) -> None:
     if conduct.strikes > 0 and not conduct.is_suspect:
         conduct.strikes -= 1
     conduct.is_suspect = False
-    conduct.habit *= _HABIT_KEEP
+    if not conduct.has_burst:
+        conduct.habit *= _HABIT_KEEP
+    conduct.has_burst = False
     for category in categories:
         category.is_fresh = False
 
@@ -250,7 +258,7 @@ def _judge_numbers(
         oddity = oddities[column]
         oddity.surprise = 0.0
         oddity.deviations = math.nan
-        if not math.isfinite(value):
+        if math.isnan(value):
             continue
         number = own.numbers[rows.slots[row], field]
         expected = expect_size(number, population.numbers[field])
@@ -258,7 +266,7 @@ def _judge_numbers(
         oddity.deviation = expected.deviation
         oddity.kind = FAR
         if value != 0:
-            oddity.size = math.log(abs(value))
+            oddity.size = math.log(min(abs(value), LARGEST_FLOAT))
             oddity.deviations = extend_run(number, (oddity.size - expected.mean) / expected.deviation)
             tail = population.tails[_find_tail(field, oddity)]
             oddity.surprise = _temper(measure_rarity(tail, abs(oddity.deviations), _SURPRISE_PER_DEVIATION))
@@ -266,8 +274,9 @@ def _judge_numbers(
         oddity.nonpositive = expect_nonpositive(number, population.numbers[field])
         chance_of_sign = oddity.nonpositive if value <= 0 else 1 - oddity.nonpositive
         if chance_of_sign < 1 / 2:
-            oddity.surprise = -math.log10(chance_of_sign)
-            oddity.kind = RARE
+            surprise_of_sign = -math.log10(chance_of_sign)
+            oddity.kind = RARE if surprise_of_sign >= oddity.surprise else FAR
+            oddity.surprise += surprise_of_sign
         least = settings.least_harmless[column]
         most = settings.most_harmless[column]
         if least < most and least < value - _find_typical(oddity, value) < most:
@@ -321,15 +330,27 @@ def _add_up(burst: Any, oddities: NDArray[Any], most: float) -> float:
 
 
 @inline
+def _take_weight(totals: Any, conduct: Any, is_suspect: bool) -> float:
+    totals.n_events += 1
+    totals.allowance = min(totals.allowance + _ALLOWANCE_PER_EVENT, _MOST_ALLOWANCE)
+    if not (is_suspect or conduct.is_suspect):
+        return 1.0
+    weight = min(_FOLLOWING_WEIGHT if conduct.is_suspect else _SUSPECT_WEIGHT, totals.allowance)
+    totals.allowance -= weight
+    return float(weight)
+
+
+@inline
 def _count(population: _Population, settings: _Settings, burst: Any, oddities: NDArray[Any], weight: float) -> None:
-    population.n_events[0] += 1
-    count_statistic(population.tails[_BURSTS], burst.evidence, weight, _LEAST_TERM_SHARE)
+    is_habitual = burst.surprise < burst.full_surprise
+    burst_weight = 0.0 if is_habitual else weight * weigh_entity(burst.usual_gap, population.rhythm[0])
+    count_statistic(population.tails[_BURSTS], burst.evidence, burst_weight, _LEAST_TERM_SHARE)
     for field, column in enumerate(settings.numbers):
         oddity = oddities[column]
         if not math.isnan(oddity.deviations):
             tail = population.tails[_find_tail(field, oddity)]
             count_statistic(tail, abs(oddity.deviations), weight, _LEAST_TERM_SHARE)
-    if population.n_events[0] > _SETTLING_ROWS:
+    if population.totals[0].n_events > _SETTLING_ROWS:
         count_statistic(population.tails[_SUMS], _add_up(burst, oddities, _MOST_COUNTED), weight, _LEAST_SUM_SHARE)
 
 

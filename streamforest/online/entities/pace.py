@@ -27,11 +27,14 @@ _MOST_DISORDER = 900.0  # Seconds by which delays and wrong clocks may reorder r
 _DISORDER_MARGIN = 2
 _DISORDER_SECONDS = 2 * 3_600.0  # Disorder is forgotten over this long, or over the next number of rows if longer.
 _DISORDER_ROWS = 128
-_VOTING_ROWS = 1_024  # Whose entities' paces tell whether the job's rows are mostly events.
+_VOTING_ROWS = 32_768  # That tell whether the job's rows are mostly events. A batch or a bot has fewer.
 _LEAST_VOTES = 32
-# Among events, an entity that reports less often is regular by chance or by habit, and may stop when it likes.
+# Among events, an entity that reports less often is regular by chance or by habit, and may stop when it likes. So may
+# one that has not kept it up for long, as in a batch or a working day.
 _LONGEST_HEARTBEAT = 900.0  # Seconds.
+_LEAST_HEARTBEAT_SECONDS = 86_400.0
 _N_VOTES, _UNEVEN_SHARE = range(2)
+_ALL_ROWS, _YOUNG_ROWS = range(2)  # The second tells what a new entity is like, whoever makes most of the rows.
 
 PACE = np.dtype(
     [
@@ -42,6 +45,7 @@ PACE = np.dtype(
         ("lateness", "f4"),  # The most by which a recent row was older than its newest.
         ("delay", "f4"),  # The most by which the clock has recently run on between two rows, beyond their own interval.
         ("repeats", "f4"),  # The share of its rows that have the same time as the one before.
+        ("unbroken", "f4"),  # The seconds for which it has been regular, without a pause like a silence.
         ("n_intervals", "i2"),
         ("is_seen", "?"),
     ],
@@ -70,7 +74,7 @@ class Pace(Stage):
         super().__init__()
         self._may_have_events = job.has_entities and not job.every
         self._paces = self.by_entity["paces"] = Table(PACE)
-        self.shared["votes"] = np.zeros(2)
+        self.shared["votes"] = np.zeros((2, 2))
 
     def process(self, step: Step) -> None:
         step.intervals = np.empty(len(step))
@@ -102,20 +106,32 @@ def _follow(paces: NDArray[Any], votes: Floats, may_have_events: bool, rows: _Ro
         found.knows_pace[row] = pace.n_intervals >= _LEAST_INTERVALS and pace.repeats <= _MOST_REPEATS
         if not may_have_events:
             continue
-        is_among_events = _vote(votes, pace)
-        if is_among_events and pace.interval > _LONGEST_HEARTBEAT:
+        _vote(votes[_ALL_ROWS], pace)
+        if pace.n_intervals < _LEAST_INTERVALS:
+            _vote(votes[_YOUNG_ROWS], pace)
+        is_heartbeat = pace.interval <= _LONGEST_HEARTBEAT and pace.unbroken >= _LEAST_HEARTBEAT_SECONDS
+        is_among_events = _are_events(votes[_ALL_ROWS])
+        if is_among_events and not is_heartbeat:
             found.timeouts[row] = math.inf
         if found.timeouts[row] == math.inf or not found.knows_pace[row]:
-            found.is_event[row] = is_among_events or pace.n_intervals >= _count_needed_intervals(pace)
+            is_like_others = is_among_events or _are_events(votes[_YOUNG_ROWS])
+            found.is_event[row] = is_like_others or pace.n_intervals >= _count_needed_intervals(pace)
 
 
 @inline
-def _vote(votes: Floats, pace: Any) -> bool:
-    """Gives whether most rows are events, as those of an entity that is too new to tell are then taken to be."""
+def _vote(votes: Floats, pace: Any) -> None:
     if pace.n_intervals > 1:
-        is_uneven = pace.jitter > _MOST_JITTER * pace.interval or pace.repeats > _MOST_REPEATS
         votes[_N_VOTES] = min(votes[_N_VOTES] + 1, _VOTING_ROWS)
-        votes[_UNEVEN_SHARE] += (is_uneven - votes[_UNEVEN_SHARE]) / votes[_N_VOTES]
+        votes[_UNEVEN_SHARE] += (_is_uneven(pace) - votes[_UNEVEN_SHARE]) / votes[_N_VOTES]
+
+
+@inline
+def _is_uneven(pace: Any) -> bool:
+    return bool(pace.jitter > _MOST_JITTER * pace.interval + pace.lateness or pace.repeats > _MOST_REPEATS)
+
+
+@inline
+def _are_events(votes: Floats) -> bool:
     return bool(votes[_N_VOTES] >= _LEAST_VOTES and votes[_UNEVEN_SHARE] > 1 / 2)
 
 
@@ -134,6 +150,8 @@ def _learn(pace: Any, time: float, now: float) -> None:
         pace.newest = time
         return
     pace.newest = max(pace.newest, time)
+    is_break = _is_uneven(pace) or advance > max(_MISSED_INTERVALS * pace.interval, _LEAST_TIMEOUT)
+    pace.unbroken = 0.0 if is_break else min(pace.unbroken + max(advance, 0.0), _LEAST_HEARTBEAT_SECONDS)
 
     keep = 1 - min(pace.interval / _DISORDER_SECONDS, 1 / _DISORDER_ROWS)
     pace.lateness = max(keep * pace.lateness, -advance)

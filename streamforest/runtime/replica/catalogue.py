@@ -58,6 +58,11 @@ class ModelList:
         """The one that replicas score with."""
         return self.find_latest("model", "pin")
 
+    @property
+    def pushed(self) -> list[Entry]:
+        """The head and the embedding that are in use, if any."""
+        return [entry for entry in (self.find_latest("head"), self.find_latest("embedding")) if entry]
+
     def find_latest(self, *kinds: EntryKind) -> Entry | None:
         """That suits the job."""
         fitting = (entry for entry in reversed(self.entries) if entry.fingerprint == self.fingerprint)

@@ -129,7 +129,7 @@ class Sharing:
 
     def _follow_additions(self) -> None:
         pipeline = self._processor.pipeline
-        entries = list(filter(None, map(self.catalogue.find_latest, ("head", "embedding"))))
+        entries = self.catalogue.pushed
         if entries != self._pushed:
             self._pushed = entries
             stored = map(self.catalogue.load_whole, entries)

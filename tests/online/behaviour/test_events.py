@@ -125,6 +125,39 @@ def test_a_daily_batch_becomes_a_habit_but_a_far_larger_one_is_flagged(processor
     assert is_flagged(7, 100)
 
 
+def test_a_long_attack_is_flagged_to_its_end_and_blinds_the_job_to_no_other(processor):
+    attack = processor.process([pay(NOW + 2 * number) for number in range(1_000)])
+    assert all(result["anomaly"] for result in attack[3:])
+    live_on(processor, NOW + HOUR, NOW + 3 * DAY)
+    assert processor.process([pay(NOW + 3 * DAY + 10 * number, "c2") for number in range(5)])[-1]["anomaly"]
+    assert {event["kind"] for event in processor.take_events()} == {"anomaly"}
+
+
+def test_a_wide_attack_is_flagged_to_its_end(processor):
+    spray = processor.process([pay(NOW + 10 * card, f"c{card}", country="XX") for card in range(200)])
+    assert np.mean([result["anomaly"] for result in spray]) > 0.95
+
+
+@pytest.mark.parametrize(
+    "times",
+    [(HOUR * np.arange(480)[:, None] + np.arange(12)).ravel(), np.arange(0, 480 * HOUR, 90)],
+    ids=["an hourly batch", "a monitor that makes most of the traffic"],
+)
+def test_a_service_account_neither_pages_nor_hides_a_cards_burst(times):
+    service = [pay(START + time, "c999") for time in times.tolist() if START + time < NOW - HOUR]
+    processor = Processor(Job.from_dict(JOB))
+    processor.process(sorted([*honest_payments(), *service], key=lambda record: record["ts"]))
+    assert len([event for event in story(processor) if event[0] == "open"]) <= 6  # Until it is a habit.
+    processor.process([pay(NOW - days * DAY, "c1001") for days in (3, 2, 1)])
+    assert processor.process([pay(NOW - HOUR + 8 * number, "c1001") for number in range(6)])[-1]["anomaly"]
+
+
+@pytest.mark.parametrize("amount", [-2e6, 1e308])
+def test_a_huge_amount_of_either_sign_pages(processor, amount):
+    assert processor.process(pay(NOW, amount=amount))["reasons"][0]["kind"] in ("high", "low")
+    assert story(processor) == [("open", "c1", None)]
+
+
 def test_a_direction_makes_a_move_harmless():
     processor = Processor(Job.from_dict(JOB | {"fields": {"amount": {"direction": "up"}}}))
     processor.process(honest_payments())

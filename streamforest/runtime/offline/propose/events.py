@@ -9,12 +9,12 @@ from streamforest.runtime.offline.propose.entities import HOSTS, SERVICES, count
 from streamforest.runtime.offline.propose.series import Source, split_series
 
 # Who acts, the best first. A device or an address is rather a detail of theirs.
-_ACTORS = "card pan cc account acct user username userid login principal customer cust member wallet payer sender "
-_ACTORS += "subscriber email actor caller key token client tenant"
+_ACTORS = "card cardholder pan cc account acct user username userid uid sub login principal customer cust member "
+_ACTORS += "wallet payer sender subscriber email actor caller key token client tenant"
 _ACTOR_ENDINGS = [
     actor + ending
     for actor in _ACTORS.split()
-    for ending in ("_id", "", "_name", "_number", "_num", "_no", "_hash", "_token", "_uuid", "_key")
+    for ending in ("_id", "", "_name", "_number", "_num", "_no", "_hash", "_token", "_uuid", "_key", "_fingerprint")
 ]
 _HABITS = words.vocabulary("device ip address addr merchant shop store agent browser city asn fingerprint terminal")
 _MACHINES = [name for name in (*HOSTS, *SERVICES) if name != "device_id"]

@@ -34,7 +34,7 @@ _LEAST_LONG_ID = 1e15  # Nothing that is measured, and that rises and falls, has
 
 _NUMBER_WITH_UNIT = re.compile(rf"-?([{CURRENCIES}] ?-?[\d.,]+|[\d.,]+{SPACE}({UNIT}))")
 _IN_ARRAY = re.compile(r"\[\d+\]\.")
-_CODE = words.vocabulary("code status port type kind version zip")
+_CODE = words.vocabulary("code status port type kind version zip mcc asn")
 _LABEL_ENDS = words.vocabulary("label labels y target class truth outage incident")  # Only as a name's last word.
 _LABEL = words.vocabulary("anomaly anomalous outlier fraud fraudulent attack changepoint malicious intrusion")
 

@@ -48,7 +48,8 @@ class Category:
         is_kept = category.ranks < _MOST_TABLE_VALUES
         is_kept[-1] = True
         counts = category.counts[is_kept]
-        return replace(category, hashes=category.hashes[is_kept], counts=counts - _is_rare(counts))
+        commonest = category.commonest if counts.max() > _RARE_COUNT else None  # Or it is just one person's id.
+        return replace(category, hashes=category.hashes[is_kept], counts=counts - _is_rare(counts), commonest=commonest)
 
     @property
     def commonest_hash(self) -> float:

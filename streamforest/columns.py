@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from streamforest.errors import InputError
 from streamforest.records.absence import take_unreadable
 from streamforest.records.arrow import as_plain, read_epoch_seconds
+from streamforest.records.inputs import find_library
 from streamforest.records.numbers import is_text
 from streamforest.records.values import MAX_TEXT_LENGTH, as_numbers, hash_categories, read_names
 from streamforest.trees.tables import Floats, Table
@@ -18,6 +19,8 @@ from streamforest.trees.tables import Floats, Table
 Kind = Literal["number", "category", "date", "duration"]
 
 _TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_MOST_SPELT_CODES = 20  # So few distinct numbers may well be versions or grades.
+_STRAY_SHARE = 0.05
 _SINGLE_VALUES = str, int, float, np.number, np.bool_
 _NUMBER_TESTS = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean, pa.types.is_null
 _ARROW_FAILURES = pa.ArrowException, ArithmeticError, TypeError, ValueError
@@ -26,6 +29,7 @@ _ARROW_FAILURES = pa.ArrowException, ArithmeticError, TypeError, ValueError
 class Column(NamedTuple):
     name: str
     values: pa.Array
+    is_declared: bool = False  # As a category, whatever its values look like.
 
     @property
     def kind(self) -> Kind:
@@ -62,6 +66,22 @@ class Column(NamedTuple):
         found: Floats = np.where(np.isnan(hashes), np.nan, hashes)[codes]
         return found
 
+    def refuse_spelt_numbers(self) -> None:
+        """One stray word makes a reader take a column of amounts for text. As a category it would be blind."""
+        if self.is_declared or pa.types.is_dictionary(self.values.type):
+            return
+        codes, names = self._factorize()
+        numbers = as_numbers(names)
+        is_number = np.isfinite(numbers)
+        is_word = np.array([name is not None for name in names]) & ~is_number
+        n_words = np.count_nonzero(is_word[codes])
+        are_codes = n_words == 0 and (numbers[is_number] % 1 == 0).all()
+        if is_number.sum() > _MOST_SPELT_CODES and n_words <= _STRAY_SHARE * len(codes) and not are_codes:
+            raise ValueError(
+                f"the column {self.name!r} holds numbers as text: convert it, as with `to_numeric(errors='coerce')`, "
+                "or give it a categorical type"
+            )
+
     def _parse_numbers(self) -> Floats:
         codes, names = self._factorize()
         numbers = as_numbers(names)
@@ -87,9 +107,12 @@ class ReadColumns(NamedTuple):
 
 def split_columns(X: Table) -> list[Column]:
     """Of a pandas or polars frame, or anything that NumPy takes as a table."""
-    if hasattr(X, "iloc") and hasattr(X, "columns"):
-        return [Column(str(name), _convert_series(str(name), series)) for name, series in X.items()]
-    if hasattr(X, "get_columns"):
+    if find_library(X) == "pandas":
+        return [
+            Column(str(name), _convert_series(str(name), series), hasattr(series.dtype, "categories"))
+            for name, series in X.items()
+        ]
+    if find_library(X) == "polars":
         return [Column(series.name, _convert_polars(series)) for series in X.get_columns()]
     array = X if isinstance(X, np.ndarray) else np.array(X, object)
     if array.ndim != 2:

@@ -133,6 +133,8 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
                 "one unusual: drop it, or give its hour of the day or a duration instead"
             )
         places = find_kinds(columns, "category") if self._takes_categories else ()
+        for place in places:
+            columns[place].refuse_spelt_numbers()
         numbers, texts = read_columns(columns, places)
         self._categories = tuple(Category.fit_table(numbers, place, texts) for place in places)
         self._time_columns = find_kinds(columns, "date", "duration")
@@ -152,6 +154,8 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     def _check_kind(self, place: int, column: "Column") -> None:
         if column.kind in ("date", "duration") and place not in self._time_columns:
             raise ValueError(f"the column {column.name!r} holds {column.kind}s, but did not at fit")
+        if column.kind == "number" and place in self._time_columns and column.values.null_count < len(column.values):
+            raise ValueError(f"the column {column.name!r} held times at fit, and numbers would have no known unit")
 
     def _knows_its_columns(self) -> bool:
         """Whether loaded categories are of distinct columns that it has."""
@@ -196,6 +200,8 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         """
         if isinstance(X, Hashed):
             return X.rows
+        if self._time_columns and hasattr(X, "columns") and not _has_other_columns(X):
+            self._read_columns(X)  # Refuses it, by name.
         fitted = self.__dict__
         rows = None if self._categories else _as_plain_array(X, fitted.get("feature_names_in_"))
         if "_model" in fitted and rows is not None and len(rows) and rows.shape[1] == fitted.get("n_features_in_"):

@@ -16,7 +16,7 @@ from streamforest.estimator import TreeEstimator
 from streamforest.heads.estimators import bagging, decision_trees, forests
 from streamforest.heads.estimators.rare_events import RareEventClassifier
 from streamforest.heads.sklearn_ensemble import SklearnEnsemble
-from streamforest.job import Job
+from streamforest.job.job import JobLike, as_job
 from streamforest.online.processor import Processor
 from streamforest.online.stored.models import JOB_KINDS, StoredModel, restore_processor, store_processor
 from streamforest.packing import Kind, pack, unpack
@@ -54,12 +54,21 @@ def save(estimator: TreeEstimator | Processor, path: str | os.PathLike[str]) -> 
     ------
     ModelError
         If the estimator is, or holds, an object of another library.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     save(IsolationForest(n_estimators=5).fit([[0], [1], [9]]), f"{folder}/model.sf")
+    ...     len(load(f"{folder}/model.sf"))
+    5
     """
     if isinstance(estimator, Processor):
         write_atomically(Path(path), pack(store_processor(estimator), ALL_KINDS))
         return
     if type(estimator) not in _ESTIMATORS:
-        raise ModelError(f"only streamforest's own estimators can be saved this way, not a {type(estimator).__name__}")
+        name = f"{type(estimator).__module__.partition('.')[0]}.{type(estimator).__name__}"
+        raise ModelError(f"only streamforest's own estimators can be saved this way, not {name}: see `from_sklearn`")
     check_is_fitted(estimator)
     if isinstance(estimator._model, SklearnEnsemble):
         member = type(estimator.estimator).__name__
@@ -67,13 +76,13 @@ def save(estimator: TreeEstimator | Processor, path: str | os.PathLike[str]) -> 
     write_atomically(Path(path), pack(estimator, ALL_KINDS))
 
 
-def load(path: str | os.PathLike[str], job: Job | None = None) -> Any:
+def load(path: str | os.PathLike[str], job: JobLike | None = None) -> Any:
     """Read what `save` wrote, in this release or an earlier one. Nothing in the file is run.
 
     Parameters
     ----------
     path : str or path
-    job : Job, optional
+    job : Job, dict or path, optional
         For a processor, in place of the job that was saved with it. One with plugins needs it: a file names no code.
 
     Returns
@@ -84,10 +93,14 @@ def load(path: str | os.PathLike[str], job: Job | None = None) -> Any:
     ------
     ModelError
         If the file is truncated, altered, or of a newer format.
+
+    See Also
+    --------
+    save : Has an example.
     """
     estimator = read_file(path)
     if isinstance(estimator, StoredModel):
-        return restore_processor(estimator, job)
+        return restore_processor(estimator, None if job is None else as_job(job))
     if type(estimator) not in _ESTIMATORS or not estimator.__sklearn_is_fitted__():
         raise ModelError(f"cannot load {path}: it holds no fitted estimator")
     return estimator

@@ -209,3 +209,18 @@ def test_a_stored_category_must_be_of_one_of_the_columns(tmp_path):
     save(forest, tmp_path / "model.sf")
     with pytest.raises(ModelError, match="do not belong together"):
         load(tmp_path / "model.sf")
+
+
+def test_amounts_that_one_stray_word_has_made_text_are_refused_unless_they_are_declared_categories():
+    frame = pd.DataFrame({"amount": [*map(str, np.arange(599) / 4), "?"]})
+    with pytest.raises(ValueError, match="'amount' holds numbers as text"):
+        AnomalyForest().fit(frame)
+    for codes in (frame.astype("category"), pd.DataFrame({"zip": list(map(str, range(10_000, 10_600)))})):
+        (category,) = AnomalyForest().fit(codes).categories_
+        assert category.commonest is None  # It would be one record's own.
+
+
+def test_numbers_are_refused_where_the_fit_had_times():
+    frame = pd.DataFrame({"wait": pd.to_timedelta(np.arange(300), "s")})
+    with pytest.raises(ValueError, match="'wait' held times at fit"):
+        AnomalyForest().fit(frame).predict(frame.astype("int64"))

@@ -232,8 +232,16 @@ class RandomTreesEmbedding(TransformerMixin, CategoryEstimator, Ensemble):  # ty
     def _as_leaves(self, X: Table) -> Any:
         check_is_fitted(self)
         table = X if hasattr(X, "shape") else np.asarray(X)
-        is_leaves = table.shape[-1:] == (self._model.n_trees,) and self._model.n_trees != self.n_features_in_
-        return table if is_leaves else self.apply(X)
+        if table.shape[-1:] != (self._model.n_trees,):
+            return self.apply(X)
+        if self._model.n_trees != self.n_features_in_:
+            return table
+        if isinstance(table, np.ndarray) and table.dtype.kind == "u" and table.max() < self._model.most_leaves:
+            raise ValueError(
+                "with as many trees as features, these could be rows or leaves: "
+                "give rows as floats, or leaves to `streamforest.similarity` or `streamforest.nearest`"
+            )
+        return self.apply(X)
 
     def decision_path(self, X: Table) -> tuple[Any, NDArray[np.int64]]:
         """A sparse (n_rows, n_nodes) matrix with a one at each node passed, and each tree's first column."""

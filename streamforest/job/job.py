@@ -51,6 +51,13 @@ class Job(Section, frozen=True):
 
     Make one with `from_file` or `from_dict`. Its attributes are the keys of the job file, and cannot be changed.
 
+    Parameters
+    ----------
+    name : str
+        Of the job, its consumer group and its topics.
+    fields : list of str, or dict
+        What to judge. The other parameters are the job file's other keys, which the manual's job page lists.
+
     Examples
     --------
     >>> job = Job.from_dict({"name": "hosts", "entity": "host", "fields": ["cpu", "memory"]})
@@ -328,3 +335,13 @@ class Job(Section, frozen=True):
 
     def __repr__(self) -> str:
         return f"Job(name={self.name!r}, fields={list(self.fields)!r})"  # `kafka` may hold a password.
+
+
+JobLike = Job | Mapping[str, Any] | str | PathLike[str]
+
+
+def as_job(job: JobLike) -> Job:
+    """Of a job, what its file would hold, or that file's path."""
+    if isinstance(job, Job):
+        return job
+    return Job.from_dict(job) if isinstance(job, Mapping) else Job.from_file(job)

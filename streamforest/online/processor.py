@@ -12,7 +12,7 @@ import numpy as np
 
 from streamforest.embed.similarity import nearest, similarity
 from streamforest.errors import InputError
-from streamforest.job import Job
+from streamforest.job.job import JobLike, as_job
 from streamforest.online.incidents.events import Event
 from streamforest.online.learning.rebuilding import Rebuilder
 from streamforest.online.ordering import Ordering
@@ -47,7 +47,7 @@ class Processor:
 
     Parameters
     ----------
-    job : Job
+    job : Job, dict or path
         What to read, and how to judge it.
     rebuilder : Rebuilder, optional
         For streamforest's own runtime. By default, models are rebuilt within `process`.
@@ -65,7 +65,8 @@ class Processor:
     'cpu 97, too high, expected 20 to 26'
     """
 
-    def __init__(self, job: Job, rebuilder: Rebuilder | None = None) -> None:
+    def __init__(self, job: JobLike, rebuilder: Rebuilder | None = None) -> None:
+        job = as_job(job)
         require_plugins(job)
         self.job = job
         self.fuse = Fuse()

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
+from streamforest.errors import InputError
 from streamforest.records.batch import Batch, Spans, Table
 from streamforest.records.objects import as_builtins, spell_as_json
 
@@ -18,9 +19,9 @@ _ENCODED = bytes, bytearray, memoryview, str
 
 def find_library(records: Any) -> Library | None:
     """None unless they are a frame."""
-    if not hasattr(records, "columns"):
-        return None
-    return "pandas" if hasattr(records, "iloc") else "polars"
+    if hasattr(records, "iloc") and hasattr(records, "columns"):
+        return "pandas"
+    return "polars" if hasattr(records, "get_columns") else None
 
 
 def as_batch(records: Iterable[Any], topic: str, first_offset: int, paths: Sequence[str]) -> Batch:
@@ -28,6 +29,8 @@ def as_batch(records: Iterable[Any], topic: str, first_offset: int, paths: Seque
     if find_library(records):
         frame: Any = records
         batch = Batch.of_file(topic, first_offset, np.arange(len(frame)), table=_read_frame(frame, paths))
+    elif hasattr(records, "iloc") or hasattr(type(records), "columns"):
+        raise InputError(f"records are dicts, bytes, or a pandas or polars DataFrame, not a {type(records).__name__}")
     else:
         items = list(records)
         encoded, format = _encode(items)

@@ -31,7 +31,8 @@ def _make_pandas(columns: Mapping[str, Cells], index: Any) -> Any:
 
     def convert(cells: Cells) -> Any:
         if cells.type is None:
-            return pd.Series(cells.values).array
+            has_gaps_in_integers = set(map(type, cells.values)) == {int, type(None)}  # Floats would round long ids.
+            return pd.array(cells.values) if has_gaps_in_integers else pd.Series(cells.values).array
         if pa.types.is_nested(cells.type):
             return np.fromiter(cells.values, object, len(cells.values))
         return pa.array(cells.values, cells.type).to_pandas().array

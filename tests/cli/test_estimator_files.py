@@ -84,6 +84,18 @@ def test_an_isolation_forest_keeps_its_order_and_gains_a_scale_and_reasons(score
     assert {reason["field"] for reason in results.reasons[0][:2]} == {"a", "b"}
 
 
+@pytest.mark.parametrize("kind", [sf.AnomalyForest, sf.IsolationForest])
+def test_a_detector_flags_as_it_does_offline_however_the_rows_are_sorted(score, kind):
+    model = kind(contamination=0.05, random_state=0).fit(TRAINING)
+    rows = pd.concat([make_frame(1_000, 4).sort_values("a"), make_frame(500, 5) + 30], ignore_index=True)
+    assert np.mean(score(model, rows).anomaly == (model.predict(rows) == -1)) > 0.998
+
+
+def test_padded_categories_are_the_same_in_a_frame_and_in_parquet(score):
+    frame = TRAINING.assign(country=np.where(TRAINING.a > 0, "FR ", "DEU"))
+    assert score(sf.AnomalyForest(random_state=0).fit(frame), frame).anomaly.mean() < 0.01
+
+
 def test_a_forest_without_training_scores_is_scaled_by_rows_that_its_trees_imply():
     X = normal_rows(8_000, 6) * np.geomspace(1e-3, 1e3, 6) + 50
     detector = calibrate_forest(sf.IsolationForest(random_state=0).fit(X)._model, None)
@@ -96,13 +108,14 @@ def test_a_forest_without_training_scores_is_scaled_by_rows_that_its_trees_imply
     [
         (lambda: sf.DecisionTreeRegressor().fit(TRAINING, TRAINING[["a", "b"]]), "several outputs"),
         (lambda: sf.DecisionTreeRegressor().fit(TRAINING.rename(columns={"c": "d"}), TRAINING.a), "reads 'd'"),
-        (lambda: sf.DecisionTreeRegressor().fit(normal_rows(9, 4), range(9)), "4 unnamed columns"),
+        (lambda: sf.DecisionTreeRegressor().fit(normal_rows(9, 5), range(9)), "5 unnamed columns"),
         (lambda: sf.RandomTreesEmbedding(2).fit(TRAINING.assign(c="x")), "'c' must be a category in both"),
+        (lambda: sf.DecisionTreeRegressor().fit(TRAINING.assign(total=1), TRAINING.a), "turns 'total' into a rate"),
         (lambda: sf.IsolationForest().fit(TRAINING[["b", "a", "c"]]), "in the job's order"),
     ],
 )
 def test_a_model_that_does_not_suit_the_job_is_refused(tmp_path, fit, problem):
-    (tmp_path / "job.yaml").write_text("{name: any, fields: [a, b, c]}")
+    (tmp_path / "job.yaml").write_text("{name: any, fields: {a: , b: , c: , total: {type: counter}}}")
     sf.save(fit(), tmp_path / "model.sf")
     assert problem in invoke("models", "push", tmp_path / "job.yaml", tmp_path / "model.sf", code=1)
 

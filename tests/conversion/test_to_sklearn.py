@@ -145,3 +145,9 @@ def test_a_model_of_format_1_is_converted_or_says_what_it_lacks(name):
             ours.to_sklearn()
     else:
         np.testing.assert_allclose(twin_answers(ours.to_sklearn(), X), twin_answers(ours, X), atol=1e-12)
+
+
+def test_a_twin_is_equal_on_rounded_data_whose_midpoints_are_values_too():
+    X = np.random.default_rng(0).normal(5, 2, (600, 4)).round(1)
+    model = sf.RandomForestRegressor(10, random_state=0).fit(X[:200], X[:200].sum(axis=1))
+    np.testing.assert_allclose(model.to_sklearn().predict(X), model.predict(X))

@@ -96,3 +96,16 @@ def test_a_refused_frame_takes_no_ids():
     with pytest.raises(InputError, match="no column 'cpu'"):
         processor.process(pd.DataFrame({"load": [1, 2]}))
     assert processor.process({"cpu": 1})["id"] == "a/0/0"
+
+
+def test_long_integer_ids_stay_exact_beside_a_dead_letter():
+    processor = Processor({"name": "any", "fields": ["cpu"], "output": {"keep": ["key"]}})
+    results = processor.process(pd.DataFrame({"cpu": [1, "high", 2], "key": [2**60 + 1, 5, 2**60 + 3]}))
+    (kept,) = (name for name in results if name.endswith("key"))
+    assert results[kept].dropna().tolist() == [2**60 + 1, 2**60 + 3]
+
+
+@pytest.mark.parametrize("records", [pd.Series({"cpu": 1}), pl.DataFrame({"cpu": [1]}).lazy()])
+def test_what_is_only_like_a_frame_is_refused_by_name(records):
+    with pytest.raises(InputError, match=f"not a {type(records).__name__}"):
+        Processor({"name": "any", "fields": ["cpu"]}).process(records)

@@ -52,6 +52,7 @@ class Generation:
     embedding: Embedding | None  # That the head reads.
     head: Head | None
     output_embedding: Embedding | None = None  # That the job publishes. `Learner` passes it on to later generations.
+    is_estimator: bool = False  # Whether it is a saved detector, whose scores are published just as it gives them.
 
     @classmethod
     def build(cls, job: Job, training: Training) -> Self:

@@ -1,6 +1,6 @@
 """Classifiers, regressors and embeddings that were fitted offline, and run beside the job's own model.
 
-They read the records' own values, not features, so they answer as they do offline, from the first record on.
+They read the fields' own values, not features, so they answer as they do offline, from the first record on.
 """
 
 from dataclasses import dataclass
@@ -88,6 +88,9 @@ def match_columns(estimator: Any, job: Job) -> Indices:
             raise ModelError(f"the model reads {name!r}, which is not among the job's fields")
         if column in estimator._time_columns:
             raise ModelError(f"the model reads {name!r} as a date or a duration: fit it on numbers instead")
-        if (column in categories) != (layout.fields[places[name]].type == "category"):
+        field = layout.fields[places[name]]
+        if field.type == "counter" or (field.function and not field.of):
+            raise ModelError(f"the job turns {name!r} into a rate or a function's result, unlike the model")
+        if (column in categories) != (field.type == "category"):
             raise ModelError(f"{name!r} must be a category in both the model and the job, or in neither")
     return np.array([places[name] for name in names], np.intp)

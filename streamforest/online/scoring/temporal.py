@@ -49,6 +49,9 @@ class TemporalScore(Stage):
         self.shared["sizes"] = np.zeros(2, np.int64)
 
     def process(self, step: Step) -> None:
+        if step.model and step.model.is_estimator:
+            step.scores = step.model_scores
+            return
         # After growth or a new normal the model lags, and scores high what the series knows to be ordinary.
         is_lagging = step.is_mature & ~step.has_evidence & (step.score_levels > _LAGGING_LEVEL)
         step.scores = np.where(is_lagging, np.maximum(step.model_scores - step.score_levels, 0), step.model_scores)

@@ -86,6 +86,7 @@ JOB_KINDS = (
             "embedding",
             "head",
             "output_embedding",
+            "is_estimator",
         )
     ),
     Kind.of("stored_job", StoredModel, *StoredModel._fields),

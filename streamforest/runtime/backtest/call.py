@@ -11,6 +11,7 @@ import numpy as np
 
 from streamforest.errors import InputError
 from streamforest.job import Job
+from streamforest.job.job import as_job
 from streamforest.online.incidents.events import Event
 from streamforest.online.processor import Processor
 from streamforest.online.results import Outcome
@@ -68,7 +69,7 @@ def backtest(job: Job | Mapping[str, Any] | str | os.PathLike[str], data: Any, *
     >>> found.scores[1_000]["anomaly"]
     True
     """
-    processor = Processor(_as_job(job))
+    processor = Processor(as_job(job))
     if labels is not None:
         _schedule_labels(processor, labels)
     run = _Run(processor)
@@ -117,12 +118,6 @@ class _Run:
         if not self._places or results.offsets is None:
             return results
         return Arranged(results.parts, np.concatenate(self._places)[results.offsets])
-
-
-def _as_job(job: Job | Mapping[str, Any] | str | os.PathLike[str]) -> Job:
-    if isinstance(job, Job):
-        return job
-    return Job.from_dict(job) if isinstance(job, Mapping) else Job.from_file(job)
 
 
 def _is_path(data: Any) -> bool:

@@ -30,6 +30,9 @@ class Split(NamedTuple):
     bin_span: int  # From the first rank of a bin to its last, so 0 if every threshold was tried.
 
 
+_NO_DISTANCE = 1 / 16  # Of that from the middle to the next value.
+
+
 @inline
 def find_split(
     table: RankedTable, node: Node, n_features: int, state: RandomState, rules: GrowthRules, work: Workspace
@@ -182,5 +185,13 @@ def _highest_left(ranks: Ranks, gain: float, work: Workspace) -> int:
 
 @inline
 def _midpoint(levels: Floats, below: int, above: int) -> float:
+    """In rounded data the middle is often a value itself, which rounding to float32 would send the other way.
+
+    So it moves up to where that rounding changes, if that is no distance. A tree then equals its scikit-learn twin.
+    """
     middle: float = levels[below] / 2 + levels[above] / 2
-    return middle if levels[below] <= middle < levels[above] else float(levels[below])
+    if not levels[below] <= middle < levels[above]:
+        return float(levels[below])
+    rounded = np.float32(middle)
+    boundary = float(np.float64(rounded) / 2 + np.float64(np.nextafter(rounded, np.float32(np.inf))) / 2)
+    return boundary if abs(boundary - middle) < _NO_DISTANCE * (levels[above] - middle) else middle

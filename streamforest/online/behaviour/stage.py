@@ -31,6 +31,7 @@ from streamforest.online.behaviour.learning import (
 from streamforest.online.behaviour.numbers import NUMBER
 from streamforest.online.behaviour.tails import measure_rarity
 from streamforest.online.features.harmless import find_harmless_moves
+from streamforest.online.prefetch import prefetch
 from streamforest.online.stage import Part, Stage, Table
 from streamforest.online.step import Step
 from streamforest.online.verdicts.book import ACCEPTED
@@ -91,6 +92,10 @@ def _view_population(arrays: Part) -> Population:
 @kernel_in_place
 def _follow(own: Own, population: Population, settings: Settings, rows: Rows, found: Found) -> None:
     for row in range(len(rows.slots)):
+        prefetch(own.conducts, rows.slots, row)
+        prefetch(own.rhythms, rows.slots, row)
+        prefetch(own.numbers, rows.slots, row)
+        prefetch(own.categories, rows.slots, row)
         if rows.is_steady[row]:
             continue
         conduct = own.conducts[rows.slots[row]]

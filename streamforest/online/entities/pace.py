@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
 from streamforest.job import Job
+from streamforest.online.prefetch import prefetch
 from streamforest.online.rows import Bools, Indices
 from streamforest.online.stage import Stage, Table
 from streamforest.online.step import Step
@@ -93,6 +94,7 @@ class Pace(Stage):
 @kernel
 def _follow(paces: NDArray[Any], votes: Floats, may_have_events: bool, rows: _Rows, found: _Found) -> None:
     for row in range(len(rows.slots)):
+        prefetch(paces, rows.slots, row)
         pace = paces[rows.slots[row]]
         found.intervals[row] = pace.interval if pace.n_intervals else 0.0
         if rows.is_home[row]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
 from streamforest.online.entities.names import NO_SLOT, Names
+from streamforest.online.prefetch import prefetch
 from streamforest.online.rows import Indices, Rows
 from streamforest.online.stage import Part, Share, Stage, Table
 from streamforest.online.step import Step
@@ -180,6 +181,7 @@ def _settle(
     """Fills `homes` and `ordinals`. Gives whether an entity has just proved to wander between partitions."""
     has_wanderer = False
     for row in range(len(slots)):
+        prefetch(entities, slots, row)
         entity = entities[slots[row]]
         if entity.n_rows == 0:
             entity.partition = partitions[row]

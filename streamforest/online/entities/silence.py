@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
 from streamforest.job import Job
+from streamforest.online.prefetch import prefetch
 from streamforest.online.rows import Bools, Indices
 from streamforest.online.shaping.settings import fills_empty_buckets
 from streamforest.online.stage import Part, Share, Stage, Table, check_times
@@ -207,6 +208,7 @@ def _follow(
     """Fills `was_away` and the start of `absences`. Gives the number of absences, and that of entities."""
     count = 0
     for row in range(len(reports.slots)):
+        prefetch(presences, reports.slots, row)
         slot = reports.slots[row]
         presence = presences[slot]
         partition = reports.partitions[row]

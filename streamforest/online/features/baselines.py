@@ -28,6 +28,7 @@ from streamforest.online.features.moments import (
 from streamforest.online.features.relearning import Relearning, count_lasting, is_overdue
 from streamforest.online.features.seasons import DAY, WEEK, find_bins, learn_season, make_profile, read_season
 from streamforest.online.features.seasons import WEIGHT as PROFILE_WEIGHT
+from streamforest.online.prefetch import prefetch
 from streamforest.online.rows import Bools, Indices
 from streamforest.online.stage import Part, Stage, Table
 from streamforest.online.step import Step
@@ -171,6 +172,9 @@ class Baselines(Stage):
 @kernel_in_place
 def _follow(own: _Own, shared: _Shared, settings: _Settings, rows: _Rows, found: _Found) -> None:
     for row in range(len(rows.slots)):
+        prefetch(own.baselines, rows.slots, row)
+        prefetch(own.moments, rows.slots, row)
+        prefetch(own.suspicions, rows.slots, row)
         slot = rows.slots[row]
         baseline = own.baselines[slot]
         now = rows.nows[row]

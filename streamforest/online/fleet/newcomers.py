@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from streamforest.jit import inline, kernel_in_place
 from streamforest.job import Job
 from streamforest.online.incidents.faults import CALM_ROWS, NO_FIELD
+from streamforest.online.prefetch import prefetch
 from streamforest.online.rows import Bools, Indices
 from streamforest.online.series.stage import find_series_fields
 from streamforest.online.series.times import HOUR
@@ -117,6 +118,7 @@ class Newcomers(Stage):
 @kernel_in_place
 def _follow(tables: _Tables, settings: _Settings, rows: _Rows, found: _Found) -> None:
     for row in range(len(rows.slots)):
+        prefetch(tables.newcomers, rows.slots, row)
         newcomer = tables.newcomers[rows.slots[row]]
         if rows.is_reset[row] and newcomer.state == _PAGED:  # Its incident has been closed.
             newcomer.state = _WATCHED

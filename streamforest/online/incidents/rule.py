@@ -27,6 +27,7 @@ from streamforest.online.incidents.inputs import Found, Rows, Settings, Tables
 from streamforest.online.incidents.runs import RUN, extend_run, ignore_run, make_persistence
 from streamforest.online.incidents.watch import CROWD, WATCH, follow_faults, has_settled, note_opening, weigh_findings
 from streamforest.online.learning.episodes import FLAGGED, NEW_NORMAL
+from streamforest.online.prefetch import prefetch
 from streamforest.online.rows import Bools, Indices
 from streamforest.online.series.findings import NOTHING
 from streamforest.online.series.stage import find_series_fields
@@ -133,6 +134,8 @@ class IncidentRule(Stage):
 @kernel_in_place
 def _follow(tables: Tables, settings: Settings, rows: Rows, found: Found) -> None:
     for row in range(len(rows.slots)):
+        prefetch(tables.incidents, rows.slots, row)
+        prefetch(tables.runs, rows.slots, row)
         incident = tables.incidents[rows.slots[row]]
         run = tables.runs[rows.slots[row]]
         if rows.is_muted[row] and incident.is_open:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from streamforest.jit import inline, kernel
 from streamforest.job import Job
 from streamforest.online.features.relearning import Relearning, count_lasting, is_overdue
+from streamforest.online.prefetch import prefetch
 from streamforest.online.rows import Bools, Indices
 from streamforest.online.stage import Stage, Table
 from streamforest.online.step import Step
@@ -112,6 +113,7 @@ class Episodes(Stage):
 @kernel
 def _follow(states: NDArray[Any], rows: _Rows, least_history: int, relearning: Relearning, found: _Found) -> None:
     for row in range(len(rows.slots)):
+        prefetch(states, rows.slots, row)
         state = states[rows.slots[row]]
         score = math.nan if rows.is_unlearnt[row] else rows.raw_scores[row]
         outlier_score = FLAGGED + _LEVEL_MARGIN * max(state.level, 0.0)

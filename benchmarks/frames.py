@@ -27,12 +27,13 @@ def time_call(form: str, size: int) -> float:
     """The mean, in seconds. The model is frozen, so that no rebuild counts."""
     frame = make_frame(WARM_UP_ROWS + size * CALLS[size])
     processor = Processor(JOB)
-    processor.process(FORMS[form](frame[:WARM_UP_ROWS]))
+    process = processor.process if form == "dicts" else processor.process_frame
+    process(FORMS[form](frame[:WARM_UP_ROWS]))
     processor.learns = False
     calls = [FORMS[form](frame[first : first + size]) for first in range(WARM_UP_ROWS, len(frame), size)]
     started = time.process_time()
     for records in calls:
-        processor.process(records)
+        process(records)
     return (time.process_time() - started) / len(calls)
 
 

@@ -7,7 +7,7 @@ fields:
   amount: {direction: up}
   country: {type: category} # A value that is new for the card is a surprise.
   device: {type: category}
-  recent: {take: count, over: 10m, limit: 6} # A rule of your own, which pages whatever the card's habits.
+  recent: {take: count, over: 10m} # Optional. With `limit: 6` it would page whatever the card's habits.
 output: {keep: [payment_id]}
 # The rest is optional. A head learns from the chargebacks, and flags their like once it has proved good.
 labels:

@@ -82,7 +82,7 @@ class Processor:
         self.blocks = BlockReader(job)
         self._label_decoders: dict[bool, LabelDecoder] = {}
         self._n_processed = 0  # By `process`, which numbers its records.
-        self._library: Library | None = None  # Of the frame that `process` was last given.
+        self._library: Library | None = None  # Of the last records, if `process_frame` took them.
         self._registry: Registry | None = None
         self._events: deque[Event] = deque(maxlen=_MOST_UNTAKEN_EVENTS)
 
@@ -99,9 +99,8 @@ class Processor:
 
         Returns
         -------
-        dict, list of dicts, or frame
-            One dict or bytes gives one result, unless it holds several or the job has `every`. A frame gives a frame of
-            its own library, with a column for each member. A pandas frame's index is kept, except with `every`.
+        dict, or list of dicts
+            One dict or bytes gives one result, unless it holds several or the job has `every`.
 
         Raises
         ------
@@ -110,20 +109,44 @@ class Processor:
 
         Examples
         --------
-        >>> import pandas as pd
         >>> processor = Processor(Job.from_dict({"name": "hosts", "fields": ["cpu"]}))
-        >>> processor.process(pd.DataFrame({"cpu": [20, "high"]}, index=["a", "b"]))["status"].to_dict()
-        {'a': 'warming_up', 'b': 'dead_letter'}
+        >>> [result["status"] for result in processor.process([{"cpu": 20}, {"cpu": "high"}])]
+        ['warming_up', 'dead_letter']
         """
         if isinstance(records, Mapping | bytes | str):
             results = self.process([records])
             return results[0] if len(results) == 1 and not self.buckets else results
-        batch = self.make_batch(records)
+        arranged = self._take(records)
+        self._library = None
+        return arranged.list_dicts()
+
+    def process_frame(self, frame: Any) -> Any:
+        """As `process`, but give a frame back for a frame.
+
+        Parameters
+        ----------
+        frame : pandas or polars frame
+            With a row for each record.
+
+        Returns
+        -------
+        frame
+            Of the same library, with a column for each member of a result. A pandas index is kept, except with `every`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> processor = Processor(Job.from_dict({"name": "hosts", "fields": ["cpu"]}))
+        >>> processor.process_frame(pd.DataFrame({"cpu": [20, "high"]}, index=["a", "b"]))["status"].to_dict()
+        {'a': 'warming_up', 'b': 'dead_letter'}
+        """
+        library = find_library(frame)
+        if library is None:
+            raise InputError(f"`process_frame` takes a pandas or polars DataFrame, not a {type(frame).__name__}")
         first_offset = self._n_processed
-        results = self._find_results(batch)
-        self._n_processed += len(batch)
-        self._library = find_library(records)
-        return self._present(results, results.find_index(records, first_offset))
+        arranged = self._take(frame)
+        self._library = library
+        return self._present(arranged, arranged.find_index(frame, first_offset))
 
     def transform(self, records: Any) -> Leaves:
         """Give the leaves that the job would publish as `embedding`, if these records came next. Nothing is learnt.
@@ -161,7 +184,7 @@ class Processor:
         Returns
         -------
         list of dicts, or frame
-            Those buckets' results. They are a frame if `process` was last given one.
+            Those buckets' results. They are a frame after `process_frame`.
 
         Examples
         --------
@@ -400,6 +423,12 @@ class Processor:
                 "give your own, as in `load(path, Job.from_file(...))`"
             )
         return batch
+
+    def _take(self, records: Any) -> Arranged:
+        batch = self.make_batch(records)
+        arranged = self._find_results(batch)
+        self._n_processed += len(batch)
+        return arranged
 
     def _find_results(self, batch: Batch) -> Arranged:
         outcome = self.process_batch(batch)

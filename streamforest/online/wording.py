@@ -55,6 +55,8 @@ def phrase_reason(reason: Mapping[str, Any], unit: str = "") -> str:
     digits = count_telling_digits(reason["value"], reason["low"], reason["high"])
     value = show_number(reason["value"], unit, digits)
     expected = f"expected {show_number(reason['low'], '', digits)} to {show_number(reason['high'], '', digits)}"
+    if reason["low"] == reason["high"]:
+        expected = f"usually {show_number(reason['low'], '', digits)}"
     if kind in ("rising", "falling"):
         pace = f"{show_number(abs(reason['per_hour']))} an hour for {phrase_seconds(reason['seconds'])}"
         if "seconds_left" in reason:

@@ -20,7 +20,7 @@ _CAUSES = {
     "superseded": "a second fault took its place",
     "new_normal": "it lasted, and was learnt as the new normal",
     "silent": "the entity fell silent",
-    "expired": "the entity never came back",
+    "expired": "the entity stayed away",
     "left": "the entity left",
     "reset": "the job was changed",
     "evicted": "the entity was forgotten, for lack of memory",

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from streamforest import Processor, load, save
-from tests.streams import Fleet, Stream, as_records, list_results, make_job, normal_rows, on
+from tests.streams import Fleet, Stream, as_records, make_job, normal_rows, on
 
 
 @pytest.mark.parametrize("step", [1, 100, 600])
@@ -59,15 +59,15 @@ def test_dicts_bytes_and_frames_give_the_same_results():
     dated = [each | {"ts": datetime.fromtimestamp(each["ts"], UTC), "cpu": np.float64(each["cpu"])} for each in dicts]
     expected = Processor(fleet.processor.job).process(records)
     for form in (dicts, dated, pd.DataFrame(dicts), pd.DataFrame(dated)):
-        assert list_results(Processor(fleet.processor.job).process(form)) == expected
-    scores = Processor(fleet.processor.job).process(pl.DataFrame(dated))["score"]
+        assert Processor(fleet.processor.job).process(form) == expected
+    scores = Processor(fleet.processor.job).process_frame(pl.DataFrame(dated))["score"]
     assert scores.to_list() == [result["score"] for result in expected]
 
 
 @pytest.mark.parametrize("form", [list, pd.DataFrame])
 def test_a_bad_record_keeps_its_place(form):
     records = [{"ts": 1, "host": "a", "cpu": cpu, "load": cpu} for cpu in (np.inf, "high", None)]
-    results = list_results(Processor(Fleet().processor.job).process(form(records)))
+    results = Processor(Fleet().processor.job).process(form(records))
     assert [(result["id"], result["status"]) for result in results] == [
         ("test/0/0", "warming_up"),
         ("test/0/1", "dead_letter"),

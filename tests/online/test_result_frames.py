@@ -48,7 +48,7 @@ def test_results_are_those_of_dicts_however_the_frame_is_cut(library, name, tmp_
     parts = []
     for rows in (slice(0), slice(3), slice(3, 900), slice(900, None)):
         expected += with_dicts.process(records[rows])
-        parts.append(processor.process(frame[rows]))
+        parts.append(processor.process_frame(frame[rows]))
     save(processor, tmp_path / "job.sf")
     processor = load(tmp_path / "job.sf")
     expected += with_dicts.flush()
@@ -69,7 +69,7 @@ def test_results_are_those_of_dicts_however_the_frame_is_cut(library, name, tmp_
 
 
 def test_polars_has_a_categorys_texts_apart_from_numbers():
-    results = Processor(Job.from_dict(JOB)).process(pl.DataFrame(make_records()))
+    results = Processor(Job.from_dict(JOB)).process_frame(pl.DataFrame(make_records()))
     (reason,) = [reason for reason in results["reasons"][1_100] if reason["field"] == "zone"]
     assert (reason["value"], reason["category"], reason["typical_category"]) == (None, "mars", " eu")
     assert "mars" in reason["text"]
@@ -79,16 +79,16 @@ def test_polars_has_a_categorys_texts_apart_from_numbers():
 def test_a_pandas_index_is_kept_and_the_result_can_be_changed():
     frame = pd.DataFrame(make_records()[:9], index=list("zyxwvuttt"))
     processor = Processor(Job.from_dict(JOB))
-    processor.process(frame)
-    results = processor.process(frame)
+    processor.process_frame(frame)
+    results = processor.process_frame(frame)
     assert results.index.equals(frame.index)
     assert results["status"].tolist()[4:8] == ["warming_up", "skipped", "warming_up", "dead_letter"]
     assert (results["score"].dtype, results["anomaly"].dtype) == (float, bool)
     results.loc["z", "score"] = 1
 
     processor = Processor(Job.from_dict(JOBS["two rows a record"]))
-    processor.process(frame)
-    assert "".join(processor.process(frame).index) == "zzyyxxwwvvuttttt"
+    processor.process_frame(frame)
+    assert "".join(processor.process_frame(frame).index) == "zzyyxxwwvvuttttt"
 
 
 def test_a_refused_frame_takes_no_ids():
@@ -100,7 +100,7 @@ def test_a_refused_frame_takes_no_ids():
 
 def test_long_integer_ids_stay_exact_beside_a_dead_letter():
     processor = Processor({"name": "any", "fields": ["cpu"], "output": {"keep": ["key"]}})
-    results = processor.process(pd.DataFrame({"cpu": [1, "high", 2], "key": [2**60 + 1, 5, 2**60 + 3]}))
+    results = processor.process_frame(pd.DataFrame({"cpu": [1, "high", 2], "key": [2**60 + 1, 5, 2**60 + 3]}))
     (kept,) = (name for name in results if name.endswith("key"))
     assert results[kept].dropna().tolist() == [2**60 + 1, 2**60 + 3]
 

@@ -26,7 +26,6 @@ from tests.kafka_support import committed_offsets, create_topic, end_offsets, ev
 from tests.records.hostile import FIELDS, KNOWN_VALUES, ROLES, VALUES, Producer
 from tests.registry import framed
 from tests.service import Service
-from tests.streams import list_results
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -119,7 +118,6 @@ class Trial:
         """Gives the status of each record that the format can hold."""
         if self.format in ("dicts", "frames"):
             results = self.processor.process(records if self.format == "dicts" else pd.DataFrame(records, dtype=object))
-            results = list_results(results)
             events = self.processor.take_events()
             statuses = [result["status"] for result in results]
             assert len(results) == len(records)
@@ -270,7 +268,7 @@ def test_a_frame_may_have_a_column_of_any_type_in_any_role(column, tmp_path):
     frame = pl.DataFrame(Producer().ordinary(2))
     processor.process(frame)
     for role in "number", "counter", "category", "vector", "ts", "host", "label":
-        results = processor.process(frame.with_columns(column.alias(role))).to_dicts()
+        results = processor.process(frame.with_columns(column.alias(role)))
         assert len(results) == 2
         assert_publishable(results)
     save(processor, tmp_path / "job.sf")

@@ -9,12 +9,11 @@ from streamforest import Job, Processor
 from streamforest.errors import InputError
 from streamforest.records.decode import Decoder
 from streamforest.records.inputs import as_batch
-from tests.streams import list_results
 
 
 def process(records, fields=("a",)):
     job = Job.from_dict({"name": "any", "entity": "e", "fields": list(fields)})
-    return list_results(Processor(job).process(records))
+    return Processor(job).process(records)
 
 
 @pytest.mark.parametrize("value", [2**70, "\ud800", pd.NA])

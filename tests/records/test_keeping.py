@@ -18,7 +18,7 @@ from streamforest.errors import InputError, JobError
 from streamforest.records.avro import parse_schema
 from streamforest.records.keeping import MAX_KEPT_BYTES
 from streamforest.runtime.offline.replay import replay
-from tests.streams import items, list_results, make_batch, strict_json
+from tests.streams import items, make_batch, strict_json
 
 VALUES = [2**63 + 1, -(2**53) - 1, "007", ' é\n"😀 ', "", 19.99, 2.0, True, None, [1, {"a": None}], {"b": [False]}]
 
@@ -28,7 +28,7 @@ def make_job(*keep, **settings):
 
 
 def keep(job, records):
-    return [result.get("record", result["status"]) for result in list_results(Processor(job).process(records))]
+    return [result.get("record", result["status"]) for result in Processor(job).process(records)]
 
 
 def keep_from_file(job, data):

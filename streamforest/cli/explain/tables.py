@@ -62,7 +62,7 @@ def _describe(witness: Witness, sighting: Sighting, index: int) -> list[str]:
     shown = show_number(None if math.isnan(value) else value, unit, digits)
     if math.isnan(low):
         return [name, shown, "", ""]
-    if not sighting.read("is_series"):
+    if low == high and not sighting.read("is_series"):
         return [name, shown, f"about {show_number(low)}", ""]
     side = "above" if value > high else "below" if value < low else ""
     return [name, shown, f"{show_number(low, '', digits)} to {show_number(high, '', digits)}", side]

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import inline
@@ -17,7 +18,7 @@ from streamforest.online.behaviour.categories import (
 from streamforest.online.behaviour.conduct import allow_for_habit, start_visit
 from streamforest.online.behaviour.findings import FAR, NEW, RARE
 from streamforest.online.behaviour.inputs import BURSTS, Own, Population, Rows, Settings, find_tail
-from streamforest.online.behaviour.numbers import expect_nonpositive, expect_size, extend_run
+from streamforest.online.behaviour.numbers import allow_for_rounding, expect_nonpositive, expect_size, extend_run
 from streamforest.online.behaviour.tails import measure_rarity
 from streamforest.trees.tables import LARGEST_FLOAT
 
@@ -54,6 +55,8 @@ def judge_numbers(
             continue
         number = own.numbers[rows.slots[row], field]
         expected = expect_size(number, population.numbers[field])
+        if value == np.rint(value):
+            expected = allow_for_rounding(expected)
         oddity.mean = expected.mean
         oddity.deviation = expected.deviation
         oddity.kind = FAR

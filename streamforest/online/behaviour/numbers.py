@@ -21,6 +21,7 @@ _LEAST_BETWEEN_SHARE = 1 / 16  # Entities that seem all alike may differ by this
 _LEARNT_DEVIATIONS = 3.0  # A value that is further out is learnt as if it were there.
 _UNCLIPPED_VALUES = 2  # An entity's first are learnt as they are, since it may well be unlike the rest.
 _MOST_TAUGHT_SQUARE = 25.0  # A factor of 150. One wild value among a job's first must not spoil all that follow.
+_ROUNDING_DEVIATION = 0.29  # Of an error that is spread evenly over one step.
 _RUN_DEVIATIONS = 2.5  # Values in a row that are this far out, on one side, add up.
 _RUN_STEP = 0.25
 _MOST_RUN_STEPS = 127
@@ -67,6 +68,13 @@ def expect_size(number: Any, population: Any) -> Expected:
     n_own = max(number.n_sizes - 1.0, 0.0)
     variance = (n_own * number.variance + _PRIOR_VALUES * within) / (n_own + _PRIOR_VALUES)
     return Expected(mean, math.sqrt(max(variance, _LEAST_VARIANCE) * (1 + 1 / n_values)))
+
+
+@inline
+def allow_for_rounding(expected: Expected) -> Expected:
+    """For a whole number. A count that has always been 1 is not far out at 2."""
+    rounding = _ROUNDING_DEVIATION * math.exp(-max(expected.mean, 0.0))
+    return Expected(expected.mean, math.hypot(expected.deviation, rounding))
 
 
 @inline

@@ -2,6 +2,7 @@
 
 import math
 import re
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from streamforest.job import Job
 from streamforest.online.behaviour.findings import FAR, NEW
 from streamforest.online.step import Reason, Step
 from streamforest.records.layout import Layout
-from streamforest.trees.tables import LARGEST_FLOAT
+from streamforest.trees.tables import LARGEST_FLOAT, Floats
 
 RATE_FIELD = "(rate)"  # What a burst's reason names, since it tells of no field.
 _NOTABLE = 1.3  # One in twenty. A smaller surprise is a reason only if it is the largest.
@@ -47,9 +48,10 @@ class BehaviourExplainer:
         mean = float(oddity["mean"])
         if oddity["kind"] != FAR:
             return reason | {"typical": 0.0 if value > 0 else _find_size(mean)} | unusual
-        reach = _RANGE_DEVIATIONS * float(oddity["deviation"])
         typical = math.copysign(_find_size(mean), value)
-        low, high = sorted(math.copysign(_find_size(end), value) for end in (mean - reach, mean + reach))
+        low, high = map(float, find_ranges(oddity, np.float64(value)))
+        if value.is_integer() and np.ceil(low) == np.floor(high) != value:  # Only one whole number is usual.
+            low = high = typical = float(np.ceil(low))
         return reason | {"typical": typical, "kind": "high" if value > typical else "low", "low": low, "high": high}
 
     def _describe_burst(self, step: Step, row: int) -> Reason:
@@ -65,6 +67,14 @@ class BehaviourExplainer:
             "per_hour": 3_600 / usual_gap,
             "noun": self._records_noun,
         }
+
+
+def find_ranges(oddities: Any, values: Any) -> tuple[Floats, Floats]:
+    """The ends of what was expected of numbers, on the side of 0 that these values are on."""
+    reach = _RANGE_DEVIATIONS * oddities["deviation"].astype(np.float64)
+    logarithms = np.minimum([oddities["mean"] - reach, oddities["mean"] + reach], _LARGEST_LOGARITHM)
+    low, high = np.sort(np.copysign(np.exp(logarithms), values), axis=0)
+    return low, high
 
 
 def _find_size(logarithm: float) -> float:

@@ -66,7 +66,7 @@ class TimeLeft:
 
     def __call__(self, reason: Reason, step: Step, row: int) -> Reason:
         """The reason, with the time until its field reaches its limit if this row is on the way there."""
-        if reason["field"] not in self._limits:
+        if reason["field"] not in self._limits or step.is_event[row]:  # Trends assume even steps of time.
             return reason
         place, limit = self._limits[reason["field"]]
         return _add_time_left(reason, limit, step.trends[row, place])

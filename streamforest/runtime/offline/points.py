@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.job import Job
+from streamforest.online.behaviour.reasons import find_ranges
 from streamforest.online.rows import Bools, Indices
 from streamforest.online.series.stage import find_series_fields
 from streamforest.online.shaping.chance import remove_noise
@@ -67,7 +68,7 @@ class PointReader:
         return Points(np.empty(0, np.int64), np.empty(0), np.empty((0, 3, len(self.columns))))
 
     def read(self, step: Step, rows: Indices | slice = slice(None)) -> Points:
-        """What was expected is a range for a series. For other streams, both ends are the typical value."""
+        """What was expected is a range for a series or an event. For other rows, both ends are the typical value."""
         subjects = find_subjects(step)[rows].tolist()
         values = step.values[rows][:, self.columns]
         typical = np.full(values.shape, np.nan)
@@ -79,6 +80,9 @@ class PointReader:
         is_series = step.is_series[rows, None]
         ends = [np.where(is_series, step.findings[end][rows], typical) for end in ("low", "high")]
         cells = np.stack([values, *ends], axis=1)
+        is_habit = ~np.isnan(step.behaviour_scores[rows, None] + values) & ~is_series
+        oddities = step.oddities[rows][:, self.columns][is_habit]
+        cells[:, LOW][is_habit], cells[:, HIGH][is_habit] = find_ranges(oddities, values[is_habit])
         cells[np.isinf(cells)] = np.nan
         return Points(np.fromiter(map(hash, subjects), np.int64, len(subjects)), step.times[rows].copy(), cells)
 

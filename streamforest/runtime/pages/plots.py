@@ -30,9 +30,8 @@ def plot_fields(
     """Of one subject's points, in order of time. `stories` are shaded, and what `reasons` expected is marked."""
     reader = PointReader(job)
     plots = []
-    for name in names:
-        if name not in reader.names:  # A category.
-            continue
+    # A burst or a category has no plot of its own, but any number shows when the records came.
+    for name in [name for name in names if name in reader.names] or reader.names[:1]:
         index = reader.names.index(name)
         cells = reader.read_field(points, index)
         is_given = ~np.isnan(cells[:, 0])

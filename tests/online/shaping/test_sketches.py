@@ -16,8 +16,8 @@ def take(values, *takes):
     fields = {name: {"from": "value", "take": name} for name in takes}
     processor = Processor(Job.from_dict({"name": "t", "time": "t", "every": "1m", "fields": fields}))
     processor.process(pd.DataFrame({"t": 1.8e9, "value": values}))
-    (values,) = processor.flush().filter(like="values.").to_numpy().tolist()
-    return values
+    (result,) = processor.flush()
+    return list(result["values"].values())
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from streamforest.jit import inline, kernel_in_place
 from streamforest.online.rows import Indices
 
-NAME_BYTES = 200  # A name of 64 characters, and its places in the list and the table.
+NAME_BYTES = 240  # A name of 64 characters, its places in the list and the table, and the holes that evictions leave.
 NO_SLOT = -1
 _LEAST_CELLS = 64
 _CELLS_PER_NAME = 2  # At the least, so that searches stay short.

@@ -40,7 +40,7 @@ from streamforest.online.scoring.scorer import Scorer
 from streamforest.online.scoring.temporal import TemporalScore
 from streamforest.online.series.stage import Series
 from streamforest.online.shaping.mixing import MixedSeries, Overlaps
-from streamforest.online.stage import Part, Pool, Share, Stage
+from streamforest.online.stage import Part, Pool, Share, Stage, Table
 from streamforest.online.step import LONGEST_STEP, Step
 from streamforest.online.trailing.stage import Trailing
 from streamforest.online.verdicts.applying import apply_verdicts
@@ -127,6 +127,7 @@ class Pipeline:
         self.pushed: list[PushedModel] = []
         self.leads = True  # Whether this replica does what only one should.
         self._has_shared_state = False
+        self._frozen: list[Table] = []  # By a lazy snapshot.
         self._notices: list[Notice] = []  # For the replica that leads.
 
     def run(self, rows: Rows, wall: float | None, *, learns: bool) -> list[Step]:
@@ -157,6 +158,8 @@ class Pipeline:
             self._pass_notices()
             self._reserve_entities(len(step))
             self.inheritance.welcome(step.rows)
+            if self._frozen:
+                self._preserve(step.rows)
             for stage in stages:
                 stage.process(step)
             self._pass_notices(step.nows)
@@ -232,15 +235,23 @@ class Pipeline:
             self.n_partitions = n_partitions
             self._expect_moves(self.registry.slots)
 
-    def snapshot(self, partition: int) -> Part:
+    def snapshot(self, partition: int, *, is_lazy: bool = False) -> Part:
+        """A lazy one holds `FrozenEntries` in place of the largest tables. Call `thaw` once they have been read."""
         self._reserve_partitions(partition + 1)
-        share = self.registry.find_share(partition)
+        share = self.registry.find_share(partition)._replace(is_lazy=is_lazy)
+        if is_lazy:
+            self._frozen = [table for stage in self.stages if stage.is_local for table in stage.by_entity.values()]
         grouping = {"grouper": self.grouper.snapshot()} if partition == LEADING_PARTITION else {}
         return grouping | {
             "n_partitions": self.n_partitions,
             "names": list(map(self.registry.names.__getitem__, share.slots.tolist())),
             "stages": {stage.name: stage.snapshot(share) for stage in self.stages},
         }
+
+    def thaw(self) -> None:
+        for table in self._frozen:
+            table.thaw()
+        self._frozen = []
 
     def restore(self, partition: int, part: Part, shift: float) -> None:
         if not 0 <= partition < _MOST_PARTITIONS:
@@ -285,6 +296,12 @@ class Pipeline:
                 restore = stage.merge_shared if self._has_shared_state else stage.restore_shared
                 restore(part[stage.name])
         self._has_shared_state = True
+
+    def _preserve(self, rows: Rows) -> None:
+        """Keep what a lazy snapshot needs of the entities that these rows are about to change."""
+        slots = self.registry.look_up((rows.partitions if rows.entities is None else rows.entities).tolist())
+        for table in self._frozen:
+            table.preserve(slots)
 
     def _review(self, wall: float | None) -> None:
         now = self.clock.latest

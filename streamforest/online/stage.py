@@ -1,7 +1,7 @@
 """What every stage is: one pass over rows, with state that is its own and can move with a partition."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from streamforest.errors import ModelError
+from streamforest.online.frozen import FrozenEntries, FrozenTable, as_byte_rows
 from streamforest.online.rows import Indices
 from streamforest.online.step import Step
 
@@ -25,6 +26,7 @@ class Share(NamedTuple):
     partition: int
     slots: Indices
     shift: float = 0.0  # In `restore`: half-lives to add to the times of samples, if `window.half_life` has changed.
+    is_lazy: bool = False  # In `snapshot`: whether tables may be frozen instead of copied.
 
 
 class Table:
@@ -32,6 +34,7 @@ class Table:
 
     def __init__(self, dtype: DTypeLike, shape: tuple[int, ...] = ()) -> None:
         self.array: NDArray[Any] = np.zeros((0, *shape), dtype)
+        self._frozen: FrozenTable | None = None
 
     @property
     def entry_bytes(self) -> int:
@@ -44,13 +47,24 @@ class Table:
             self.array = grown
 
     def read(self, places: Indices) -> Any:
-        """Records are stored as named columns, so that adding one needs no migration."""
-        entries = self.array[places]
-        if entries.dtype.names:
-            return {name: entries[name] for name in entries.dtype.names}
-        return entries
+        entries = np.empty((len(places), *self.array.shape[1:]), self.array.dtype)
+        as_byte_rows(entries)[:] = as_byte_rows(self.array).take(places, axis=0)
+        return as_columns(entries)
+
+    def freeze(self, places: Indices) -> Any:
+        """As `read`, but nothing is copied yet. Until `thaw`, call `preserve` before changing `array` directly."""
+        self._frozen = self._frozen or FrozenTable(lambda: self.array)
+        return FrozenEntries(self._frozen, places)
+
+    def preserve(self, places: Indices) -> None:
+        if self._frozen:
+            self._frozen.preserve(places)
+
+    def thaw(self) -> None:
+        self._frozen = None
 
     def write(self, places: Indices, stored: Any) -> None:
+        self.preserve(places)
         is_kept = places >= 0
         if not self.array.dtype.names:
             self.array[places[is_kept]] = stored[is_kept]
@@ -59,6 +73,7 @@ class Table:
             self.array[name][places[is_kept]] = column[is_kept]
 
     def clear(self, places: Indices) -> None:
+        self.preserve(places)
         self.array[places] = 0
 
 
@@ -102,9 +117,19 @@ class Pool(Table):
                 table.reserve(self._n_reserved)
 
     def read(self, places: Indices) -> Any:
-        is_member = self.array[places] > 0
-        members = self.find(places[is_member])
-        return {"is_member": is_member} | {name: table.read(members) for name, table in self._tables.items()}
+        return self._describe(places, Table.read)
+
+    def freeze(self, places: Indices) -> Any:
+        return self._describe(places, Table.freeze)
+
+    def preserve(self, places: Indices) -> None:
+        members = self.find(places[places >= 0])
+        for table in self._tables.values():
+            table.preserve(members)
+
+    def thaw(self) -> None:
+        for table in self._tables.values():
+            table.thaw()
 
     def write(self, places: Indices, stored: Any) -> None:
         slots = places[stored["is_member"]]
@@ -120,6 +145,11 @@ class Pool(Table):
         self._free += members.tolist()
         super().clear(places)
 
+    def _describe(self, slots: Indices, read: Callable[[Table, Indices], Any]) -> Part:
+        is_member = self.array[slots] > 0
+        members = self.find(slots[is_member])
+        return {"is_member": is_member} | {name: read(table, members) for name, table in self._tables.items()}
+
 
 class Stage:
     """A stage takes rows strictly one after another, so how they are cut into steps changes nothing.
@@ -129,6 +159,9 @@ class Stage:
     """
 
     name: ClassVar[str]  # In the stored format.
+    # A promise that it changes an entity's entries only for a row of that entity, or through `Table`'s methods. A
+    # checkpoint then need not copy them all at once.
+    is_local: ClassVar[bool] = False
 
     def __init__(self) -> None:
         self.by_entity: dict[str, Table] = {}  # Indexed by slot.
@@ -149,7 +182,10 @@ class Stage:
 
     def snapshot(self, share: Share) -> Part:
         own = np.array([share.partition])
-        part = {name: table.read(share.slots) for name, table in self.by_entity.items()}
+        if share.is_lazy and self.is_local:
+            part = {name: table.freeze(share.slots) for name, table in self.by_entity.items()}
+        else:
+            part = {name: table.read(share.slots) for name, table in self.by_entity.items()}
         return part | {name: table.read(own) for name, table in self.by_partition.items()}
 
     def restore(self, share: Share, part: Part) -> None:
@@ -192,6 +228,13 @@ class Stage:
 
     def merge_shared(self, part: Part) -> None:
         """Take what is of use from another replica's shared state, while keeping this one's."""
+
+
+def as_columns(entries: NDArray[Any]) -> Any:
+    """Records are stored as named columns, so that adding one needs no migration."""
+    if entries.dtype.names:
+        return {name: entries[name] for name in entries.dtype.names}
+    return entries
 
 
 def check_range(stored: NDArray[Any], end: int, name: str) -> None:

@@ -16,7 +16,7 @@ from tests.kafka_support import PATIENCE
 
 CHECKPOINT_STEPS = {
     "results": (KafkaSink, "send"),
-    "state": (state_topic, "write_values"),
+    "state": (state_topic.StateTopic, "_send"),
     "commit": (KafkaSource, "send_commit"),
     "events": (KafkaSink, "publish"),
     "erasure": (state_topic, "erase_values"),

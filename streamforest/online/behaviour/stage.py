@@ -45,6 +45,7 @@ class Behaviour(Stage):
     """An entity that may yet prove to be a series is followed too, but not judged."""
 
     name = "behaviour"
+    is_local = True
 
     def __init__(self, job: Job) -> None:
         super().__init__()

@@ -114,6 +114,7 @@ def find_baselined(job: Job) -> Indices:
 
 class Baselines(Stage):
     name = "baselines"
+    is_local = True
 
     def __init__(self, job: Job) -> None:
         super().__init__()

@@ -37,6 +37,7 @@ class _Rows(NamedTuple):
 
 class Counters(Stage):
     name = "counters"
+    is_local = True
 
     def __init__(self, job: Job, mixing: MixedSeries) -> None:
         super().__init__()

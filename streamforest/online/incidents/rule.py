@@ -69,6 +69,7 @@ class IncidentRule(Stage):
     """It changes no other stage's results, so a backtest can run several, each at its own sensitivity."""
 
     name = "rule"
+    is_local = True
 
     def __init__(self, job: Job, sensitivity: float) -> None:
         super().__init__()

@@ -37,6 +37,7 @@ class _Rows(NamedTuple):
 
 class Trends(Stage):
     name = "trends"
+    is_local = True
 
     def __init__(self, job: Job) -> None:
         super().__init__()

@@ -90,6 +90,7 @@ class Series(Stage):
     """Its state is large, so only an entity that has proved to report at a steady pace gets any."""
 
     name = "series"
+    is_local = True
 
     def __init__(self, job: Job) -> None:
         super().__init__()

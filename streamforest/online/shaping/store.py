@@ -98,6 +98,9 @@ class Store:
         holders, places = self._find_open(slots)
         part = {name: table.read(slots) for name, table in self._by_slot.items()}
         part |= {name: table.read(places) for name, table in self._by_place.items()}
+        # Places mean nothing to another store, so `restore` links the buckets anew.
+        part["owners"]["first_open"][:] = NO_BUCKET
+        part["buckets"]["following"][:] = NO_BUCKET
         names = self._names.read(slots)
         return part | {"names": names, "holders": holders, "partition": self.partitions.read(np.array([partition]))}
 

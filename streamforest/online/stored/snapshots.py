@@ -50,9 +50,9 @@ def snapshot_labels(processor: Processor, partition: int) -> Part:
     return _stamp(processor) | processor.pipeline.supervisor.snapshot_window(partition)
 
 
-def snapshot_partition(processor: Processor, partition: int) -> Part:
-    """All of a partition that must match its offset exactly."""
-    part = _stamp(processor) | processor.pipeline.snapshot(partition)
+def snapshot_partition(processor: Processor, partition: int, *, is_lazy: bool = False) -> Part:
+    """All of a partition that must match its offset exactly. `is_lazy` is as for `Pipeline.snapshot`."""
+    part = _stamp(processor) | processor.pipeline.snapshot(partition, is_lazy=is_lazy)
     if processor.buckets:
         part["buckets"] = processor.buckets.snapshot(partition)
     if origins := processor.repeats.snapshot(partition):

@@ -1,7 +1,6 @@
 """Values of any size on a compacted topic. Each is cut into chunks, under a name that is never used again."""
 
-import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from streamforest.records.batch import Batch
@@ -23,13 +22,11 @@ class StoredValue(NamedTuple):
         return [f"{self.name}/{index}/{self.n_chunks}".encode() for index in range(self.n_chunks)]
 
 
-def write_values(
-    sink: KafkaSink, topic: Topic, partition: int, values: Mapping[str, bytes]
-) -> tuple[list[StoredValue], KafkaReceipt]:
+def cut_value(topic: Topic, name: str, value: bytes | bytearray) -> tuple[StoredValue, Iterator[bytes]]:
+    """The chunks are copied only as they are asked for."""
     size = min(_CHUNK_BYTES, int(topic.max_message_bytes * _MESSAGE_SHARE))
-    places = [StoredValue(name, math.ceil(len(value) / size)) for name, value in values.items()]
-    chunks = [value[start : start + size] for value in values.values() for start in range(0, len(value), size)]
-    return places, sink.write(topic, partition, [key for place in places for key in place.keys], chunks)
+    starts = range(0, len(value), size)
+    return StoredValue(name, len(starts)), (bytes(value[start : start + size]) for start in starts)
 
 
 def erase_values(sink: KafkaSink, topic: Topic, partition: int, places: Iterable[StoredValue]) -> KafkaReceipt:

@@ -13,7 +13,7 @@ from streamforest.online.scoring.generation import Generation
 from streamforest.online.stored.models import StoredModel
 from streamforest.online.stored.snapshots import fingerprint
 from streamforest.records.batch import Batch
-from streamforest.runtime.kafka.chunks import ChunkStore, StoredValue, erase_values, write_values
+from streamforest.runtime.kafka.chunks import ChunkStore, StoredValue, cut_value, erase_values
 from streamforest.runtime.kafka.connection import Cluster
 from streamforest.runtime.kafka.sink import KafkaReceipt
 from streamforest.runtime.kafka.tail import Tail, do_nothing
@@ -129,8 +129,8 @@ class Catalogue(ModelList):
     ) -> tuple[StoredValue, KafkaReceipt]:
         suffix = secrets.token_hex(4)  # A name is never used again.
         name = f"{kind}/{self.fingerprint}/{epoch}/{model_id}/{n_rows}/{int(time.time())}/{suffix}"
-        (place,), receipt = write_values(self._cluster.sink, self._cluster.models, 0, {name: pack_model(stored)})
-        return place, receipt
+        place, chunks = cut_value(self._cluster.models, name, pack_model(stored))
+        return place, self._cluster.sink.write(self._cluster.models, 0, place.keys, list(chunks))
 
     def erase(self, entries: list[Entry]) -> KafkaReceipt:
         return erase_values(self._cluster.sink, self._cluster.models, 0, [entry.place for entry in entries])

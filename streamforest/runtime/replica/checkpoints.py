@@ -1,15 +1,20 @@
-"""Storing the state of a replica's partitions, and committing exactly the offsets that it belongs to.
+"""Storing the state of a replica's partitions, and committing offsets together with the name of that state.
 
 `Checkpoints._run_steps` has the steps. What a crash after each one leaves:
 
-| step              | the next holder of a partition                                                  |
-| ----------------- | ------------------------------------------------------------------------------- |
-| `_take_snapshot`  | starts from the last checkpoint: nothing has been written                       |
-| `_await_results`  | the same, and sends those results again                                         |
-| `_write_state`    | the same, and erases the new values, which no commit names                      |
-| `_commit_offsets` | starts from this checkpoint, publishes its incident events and erases old state |
-| `_publish_events` | the same, so those events are published twice                                   |
-| `_erase_old`      | the same, with nothing left to erase                                            |
+| step               | the next holder of a partition                                                  |
+| ------------------ | ------------------------------------------------------------------------------- |
+| `_take_snapshot`   | starts from the last checkpoint: nothing has been written                       |
+| `_compress_state`  | the same                                                                        |
+| `_await_results`   | the same, and sends the results since the last commit again                     |
+| `_write_state`     | the same, and erases the new values, which no commit names                      |
+| `_commit_offsets`  | starts from this checkpoint, publishes its incident events and erases old state |
+| `_publish_events`  | the same, so those events are published twice                                   |
+| `_erase_old`       | the same, with nothing left to erase                                            |
+| `_commit_progress` | starts from this checkpoint, but repeats no event, and no result up to here     |
+
+That last step is repeated each second until the next checkpoint. It writes no state: it commits how far results have
+been acknowledged, under the same name. So the group's lag is true however seldom `schedule.py` allows a checkpoint.
 
 The broker refuses a commit from a replica that has lost its partitions, so such a replica's checkpoint never counts.
 """
@@ -27,12 +32,14 @@ from streamforest.online.incidents.events import Event, Notice
 from streamforest.online.processor import Processor
 from streamforest.online.stage import Part
 from streamforest.online.stored import snapshots
-from streamforest.online.stored.models import pack_part
+from streamforest.online.stored.compressed import compress_part
 from streamforest.runtime.kafka.chunks import StoredValue
 from streamforest.runtime.kafka.connection import Cluster
 from streamforest.runtime.kafka.source import Commit, KafkaSource
 from streamforest.runtime.ports import Receipt
+from streamforest.runtime.replica.holding import Deltas, HeldPartition
 from streamforest.runtime.replica.relay import Relay
+from streamforest.runtime.replica.schedule import Schedule
 from streamforest.runtime.replica.state_topic import (
     Header,
     Name,
@@ -43,30 +50,20 @@ from streamforest.runtime.replica.state_topic import (
     token_of,
 )
 
-# The interval between checkpoints trades traffic on the state topic against the records that a crash repeats.
-_SHORTEST_INTERVAL_SECONDS = 1.0
-_LONGEST_INTERVAL_SECONDS = 60.0
-_STATE_BYTES_PER_SECOND = 500_000  # Sets the interval between those two.
-_URGENT_SHARE = 1 / 8  # Of the interval, when an incident event waits for the checkpoint.
-_REST_PER_WORK = 20  # However urgent, packing takes at most a twentieth of the loop's time.
-# The window is the largest part, and is still a fair sample without its latest rows. So it is stored only when it is
-# this old, or this share of it is new.
-_WINDOW_AGE_SECONDS = 300
+_PROGRESS_SECONDS = 1.0  # Between commits of progress.
+# A checkpoint and the stream take turns. Its turn is as long as the stream's last one, within these bounds.
+_SHORTEST_TURN_SECONDS = 0.002
+_LONGEST_TURN_SECONDS = 0.025
+_FINAL_TURN_SECONDS = 0.5  # Nothing is scored any more, but the group must still hear from the replica.
+_MOST_UNACKNOWLEDGED_CHUNKS = 8  # Results share the producer, and must not queue behind a whole checkpoint.
+# The window is large, and is still a fair sample without its latest rows. So it is stored only when it is this old, or
+# this share of it is new.
+_WINDOW_AGE_SECONDS = 1_800
 _WINDOW_CHANGED_SHARE = 1 / 16
 
-Waiting = Iterator[None]  # A step yields whenever it has to wait.
-
-
-@dataclass
-class HeldPartition:
-    """An input partition that this replica holds."""
-
-    position: int  # The offset that the processor's state belongs to.
-    commits: set[Commit | None]  # Any other in the group means that another replica has held it since.
-    stored: list[StoredValue]  # All that may still be on the state topic, and is this holder's to erase.
-    events: list[Event] = field(default_factory=list)  # Not yet known to be published.
-    notices: list[Notice] = field(default_factory=list)  # Not yet known to be sent to the leader.
-    window: Name | None = None  # Its stored share of the window, unless that is out of date.
+# A step yields None where the stream may take a turn, and WAITING where it must, since Kafka has yet to answer.
+Steps = Iterator[bool | None]
+WAITING = True
 
 
 @dataclass
@@ -79,8 +76,9 @@ class _Snapshot:
     events: dict[int, list[Event]]
     notices: dict[int, list[Notice]]
     n_grouped: int
-    values: dict[Name, bytes]
     receipts: list[Receipt]  # Of the results that were still on their way.
+    parts: dict[Name, Part]  # Until they are compressed,
+    values: dict[Name, bytearray] = field(default_factory=dict)  # and from then until they are written.
 
 
 class Checkpoints:
@@ -94,18 +92,19 @@ class Checkpoints:
         self.cpu_seconds = 0.0
         self.state_topic = StateTopic(cluster.sink, cluster.state)
         self.relay = Relay(processor, cluster)
+        self.schedule = Schedule()
         self._processor = processor
         self._n_grouped = 0  # Notices, as of the last commit.
         self._cluster = cluster
         self._source = source
-        self._steps: Waiting | None = None
+        self._steps: Steps | None = None
+        self._turn_ended_at = 0.0
         self._receipts: deque[Receipt] = deque()
         self._last_started = 0
         self._requested = 0
         self._own_tokens: set[str] = set()  # Written since the last rebalance, so named by no other replica's commit.
-        self._started_at = 0.0
-        self._interval = 0.0
-        self._shortest_interval = 0.0
+        self._token: str | None = None  # Of the last checkpoint, if it has got through since the last rebalance.
+        self._progress_due_at = 0.0
         self._window_stored_at = 0.0
         self._has_processed = False  # Any rows, since the window was stored.
         self._window_admitted = 0
@@ -127,7 +126,9 @@ class Checkpoints:
     def note_processed(self, positions: Mapping[int, int]) -> None:
         """The processor's state now holds all before these offsets."""
         for number, position in positions.items():
-            self.held[number].position = position
+            if position < self.held[number].position:  # The log has been truncated, under the last checkpoint.
+                self.request()
+            self.held[number].move_to(position)
             self._has_processed = True
             self.is_dirty = True
 
@@ -162,108 +163,123 @@ class Checkpoints:
     def abandon(self) -> None:
         """After a rebalance. Whether the last commit counted is learnt from the group."""
         self._steps = None
+        self._processor.pipeline.thaw()
         self.pending_since = None
-        self._interval = self._shortest_interval = 0.0
+        self.schedule.hurry()
+        self._token = None
         self._own_tokens.clear()
-        self._outdate_windows()
+        self._start_afresh()
 
     def advance(self, *, is_final: bool = False) -> None:
-        """Go as far as is possible without waiting. Call it only between batches."""
-        if self._steps is None and not self.is_clean and (is_final or self._is_due()):
-            self._steps = self._run_steps()
-            self.pending_since = self.pending_since or time.monotonic()
+        """Take one turn, which never waits. Call it only between batches."""
         if self._steps is None:
-            return
+            if not self.is_clean and (is_final or self._is_due()):
+                self._steps = self._run_steps()
+            elif self._is_progress_due():
+                self._steps = self._commit_progress()
+            else:
+                return
+            self._turn_ended_at = time.monotonic()
+            self.pending_since = self.pending_since or time.monotonic()
+        now = time.monotonic()
+        seconds = min(max(now - self._turn_ended_at, _SHORTEST_TURN_SECONDS), _LONGEST_TURN_SECONDS)
+        deadline = now + (_FINAL_TURN_SECONDS if is_final else seconds)
         started = time.thread_time()
-        try:
-            next(self._steps)
-        except StopIteration:
+        for is_waiting in self._steps:
+            if is_waiting or time.monotonic() >= deadline:
+                break
+        else:
             self._steps = None
         self.cpu_seconds += time.thread_time() - started
+        self._turn_ended_at = time.monotonic()
 
     def review_windows(self, *, is_final: bool = False) -> None:
         """Decide whether the next checkpoint stores the window again."""
-        memory = self._processor.pipeline.learner.memory
-        n_new_rows = memory.n_admitted - self._window_admitted
-        is_old = time.monotonic() - self._window_stored_at > _WINDOW_AGE_SECONDS
-        has_new_normal = self._processor.pipeline.episodes.new_normals > self._window_new_normals
-        has_changed_much = n_new_rows >= _WINDOW_CHANGED_SHARE * memory.window.size
         # At the end it is stored in any case, since it holds the rows that the next model is checked on.
-        if (is_final and self._has_processed) or (n_new_rows and (is_old or has_new_normal or has_changed_much)):
+        if (is_final and self._has_processed) or self._is_window_due():
             self._has_processed = False
             self._window_stored_at = time.monotonic()
-            self._window_admitted = memory.n_admitted
+            self._window_admitted = self._processor.pipeline.learner.memory.n_admitted
             self._window_new_normals = self._processor.pipeline.episodes.new_normals
             self._outdate_windows()
 
-    def _run_steps(self) -> Waiting:
+    def _run_steps(self) -> Steps:
+        cpu_seconds_before = self.cpu_seconds
         snapshot = self._take_snapshot()
+        yield from self._compress_state(snapshot)
+        size = sum(map(len, snapshot.values.values()))
         if not (yield from self._await_results(snapshot)):
-            self._outdate_windows()
+            self._start_afresh()
             return
         yield from self._write_state(snapshot)
+        self.schedule.note_cost(size, self.cpu_seconds - cpu_seconds_before)
         if not (yield from self._commit_offsets(snapshot)):
             self.is_dirty = True
             return
         yield from self._publish_events(snapshot)
         yield from self._erase_old(snapshot)
+        self._token = snapshot.token
         self.pending_since = None
 
     def _take_snapshot(self) -> _Snapshot:
-        self._started_at = time.monotonic()
-        started = time.thread_time()
+        self.schedule.note_start()
         self.review_windows()
         self.is_dirty = False
         self._last_started += 1
+        self._token = None
         token = secrets.token_hex(8)
-        values = {name: pack_part(part) for name, part in self._export(token)}
+        return _Snapshot(
+            number=self._last_started,
+            token=token,
+            positions={number: partition.position for number, partition in self.held.items()},
+            events={number: list(partition.events) for number, partition in self.held.items()},
+            notices={number: list(partition.notices) for number, partition in self.held.items()},
+            n_grouped=self._processor.pipeline.grouper.n_received,
+            receipts=list(self._receipts),
+            parts=dict(self._export(token)),
+        )
 
-        size = sum(len(value) for name, value in values.items() if name.kind != "window")
-        self._interval = min(max(size / _STATE_BYTES_PER_SECOND, _SHORTEST_INTERVAL_SECONDS), _LONGEST_INTERVAL_SECONDS)
-        self._shortest_interval = _REST_PER_WORK * (time.thread_time() - started)
-        positions = {number: partition.position for number, partition in self.held.items()}
-        events = {number: list(partition.events) for number, partition in self.held.items()}
-        notices = {number: list(partition.notices) for number, partition in self.held.items()}
-        n_grouped = self._processor.pipeline.grouper.n_received
-        return _Snapshot(self._last_started, token, positions, events, notices, n_grouped, values, list(self._receipts))
+    def _compress_state(self, snapshot: _Snapshot) -> Steps:
+        for name in list(snapshot.parts):
+            yield None
+            compress = self.held[name.partition].deltas.compress if name.kind == "checkpoint" else compress_part
+            compressed = yield from compress(str(name), snapshot.parts.pop(name))
+            snapshot.values[name] = compressed.data
+        self._processor.pipeline.thaw()
 
-    def _await_results(self, snapshot: _Snapshot) -> Generator[None, None, bool]:
+    def _await_results(self, snapshot: _Snapshot) -> Generator[bool | None, None, bool]:
         """Gives False if they never will be acknowledged, because the log has been truncated."""
         offsets = self._source.offsets
         while not offsets.are_finished(snapshot.positions):
             if offsets.are_past_the_log(snapshot.positions):
                 return False
-            yield
+            yield WAITING
         yield from _await(snapshot.receipts)
         return True
 
-    def _write_state(self, snapshot: _Snapshot) -> Waiting:
-        written, receipts = self.state_topic.write(snapshot.values)
-        snapshot.values.clear()  # The producer has its own copy.
+    def _write_state(self, snapshot: _Snapshot) -> Steps:
         self._own_tokens.add(snapshot.token)
-        for value in written:
-            self.held[Name.of(value).partition].stored.append(value)
-        yield from _await(receipts)
+        unacknowledged: deque[Receipt] = deque()
+        for name in list(snapshot.values):
+            stored, receipts = self.state_topic.write(name, snapshot.values.pop(name))
+            self.held[name.partition].stored.append(stored)
+            for receipt in receipts:
+                unacknowledged.append(receipt)
+                if len(unacknowledged) > _MOST_UNACKNOWLEDGED_CHUNKS:
+                    yield from _await([unacknowledged.popleft()])
+                yield None
+        yield from _await(unacknowledged)
 
-    def _commit_offsets(self, snapshot: _Snapshot) -> Generator[None, None, bool]:
+    def _commit_offsets(self, snapshot: _Snapshot) -> Generator[bool | None, None, bool]:
         """Gives whether the commit is known to have been accepted."""
-        commits = {number: make_commit(position, snapshot.token) for number, position in snapshot.positions.items()}
-        for number, commit in commits.items():
-            self.held[number].commits.add(commit)
-        is_accepted = self._source.send_commit(commits)
-        while not is_accepted.done():
-            yield
-        if not is_accepted.result():
+        if not (yield from self._commit(snapshot.positions, snapshot.token, is_published=False)):
             return False
-        for number, commit in commits.items():
-            self.held[number].commits = {commit}
-        self._source.offsets.note_commit(snapshot.positions)
         self.last_committed = snapshot.number
         self._n_grouped = snapshot.n_grouped
         self.committed_at = time.time()
         return True
 
-    def _publish_events(self, snapshot: _Snapshot) -> Waiting:
+    def _publish_events(self, snapshot: _Snapshot) -> Steps:
         events = [event for each in snapshot.events.values() for event in each]
         notices = [notice for each in snapshot.notices.values() for notice in each]
         receipts: list[Receipt] = [self._cluster.sink.publish(events)] if events else []
@@ -275,17 +291,51 @@ class Checkpoints:
         for number, published in snapshot.events.items():
             del self.held[number].events[: len(published)]
             del self.held[number].notices[: len(snapshot.notices[number])]
-        self.is_dirty = True  # Or else the next holder would publish them again.
+        self.is_dirty = True  # So that a clean stop leaves none to be published again.
+        self._progress_due_at = 0.0
 
-    def _erase_old(self, snapshot: _Snapshot) -> Waiting:
+    def _erase_old(self, snapshot: _Snapshot) -> Steps:
         names = {value: Name.of(value) for partition in self.held.values() for value in partition.stored}
-        windows = {partition.window for partition in self.held.values()}
-        old = {value for value, name in names.items() if name.token != snapshot.token and name not in windows}
+        needed = {name for each in self.held.values() for name in (str(each.window), each.deltas.base_name)}
+        old = {value for value, name in names.items() if name.token != snapshot.token and value.name not in needed}
         old -= self._find_needed_elsewhere([value for value in old if names[value].kind == "shared"])
         yield from _await(self.state_topic.erase(old))
         for partition in self.held.values():
             partition.stored = [value for value in partition.stored if value not in old]
         self._own_tokens = {snapshot.token}
+
+    def _commit_progress(self) -> Steps:
+        assert self._token
+        if (yield from self._commit(self._find_finished(), self._token, is_published=True)):
+            self.pending_since = None
+
+    def _commit(
+        self, positions: Mapping[int, int], token: str, *, is_published: bool
+    ) -> Generator[bool | None, None, bool]:
+        """The results before these positions must have been acknowledged."""
+        commits = self._make_commits(positions, token, is_published=is_published)
+        for number, commit in commits.items():
+            self.held[number].commits.add(commit)
+        is_accepted = self._source.send_commit(commits)
+        self._progress_due_at = time.monotonic() + _PROGRESS_SECONDS
+        while not is_accepted.done():
+            yield WAITING
+        if not is_accepted.result():
+            return False
+        for number, commit in commits.items():
+            self.held[number].commits = {commit}
+        self._source.offsets.note_commit(positions)
+        return True
+
+    def _make_commits(self, positions: Mapping[int, int], token: str, *, is_published: bool) -> dict[int, Commit]:
+        """A replay does not take the group's offset back."""
+        return {
+            number: make_commit(max(position, self.held[number].replay_end), token, is_published=is_published)
+            for number, position in positions.items()
+        }
+
+    def _find_finished(self) -> dict[int, int]:
+        return {number: progress.finished for number, progress in self._source.offsets.held.items() if progress}
 
     def _find_needed_elsewhere(self, shared: list[StoredValue]) -> set[StoredValue]:
         """Job-wide state from before a rebalance stays until every partition that left has a newer commit."""
@@ -300,11 +350,30 @@ class Checkpoints:
         return {value for value in earlier if Name.of(value).token in tokens}
 
     def _is_due(self) -> bool:
-        is_urgent = self._requested > self.last_committed or any(
-            each.events or each.notices for each in self.held.values()
-        )
-        interval = self._interval * _URGENT_SHARE if is_urgent else self._interval
-        return time.monotonic() - self._started_at >= max(interval, self._shortest_interval)
+        has_events = any(partition.events or partition.notices for partition in self.held.values())
+        is_urgent = has_events or self._token is None or self._requested > self.last_committed
+        has_awaited_samples = not self._processor.pipeline.leads and self._is_window_due()
+        return self.schedule.is_due(is_urgent=is_urgent, has_awaited_samples=has_awaited_samples)
+
+    def _is_progress_due(self) -> bool:
+        if self._token is None or time.monotonic() < self._progress_due_at:
+            return False
+        commits = self._make_commits(self._find_finished(), self._token, is_published=True)
+        return any(self.held[number].commits != {commit} for number, commit in commits.items())
+
+    def _is_window_due(self) -> bool:
+        pipeline = self._processor.pipeline
+        n_new_rows = pipeline.learner.memory.n_admitted - self._window_admitted
+        is_old = time.monotonic() - self._window_stored_at > _WINDOW_AGE_SECONDS
+        has_new_normal = pipeline.episodes.new_normals > self._window_new_normals
+        has_changed_much = n_new_rows >= _WINDOW_CHANGED_SHARE * pipeline.learner.memory.window.size
+        return n_new_rows > 0 and (is_old or has_new_normal or has_changed_much)
+
+    def _start_afresh(self) -> None:
+        """The last values may never have been written, so the next checkpoint must not refer to any."""
+        self._outdate_windows()
+        for partition in self.held.values():
+            partition.deltas = Deltas()
 
     def _outdate_windows(self) -> None:
         self.is_dirty = True
@@ -339,10 +408,10 @@ class Checkpoints:
             )
             yield (
                 Name(number, "checkpoint", token),
-                snapshots.snapshot_partition(processor, number) | msgspec.to_builtins(header),
+                snapshots.snapshot_partition(processor, number, is_lazy=True) | msgspec.to_builtins(header),
             )
 
 
-def _await(receipts: Sequence[Receipt]) -> Waiting:
+def _await(receipts: Sequence[Receipt]) -> Steps:
     while not all(receipt.acknowledged(0) for receipt in receipts):
-        yield
+        yield WAITING

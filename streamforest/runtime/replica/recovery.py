@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -13,8 +14,17 @@ from streamforest.online.stored import snapshots
 from streamforest.runtime.kafka.chunks import ChunkStore, StoredValue
 from streamforest.runtime.kafka.source import Bounds, Commit
 from streamforest.runtime.kafka.topics import Topic
-from streamforest.runtime.replica.checkpoints import HeldPartition
-from streamforest.runtime.replica.state_topic import Header, Name, SharedHeader, TopicIdentity, read_part, token_of
+from streamforest.runtime.replica.holding import HeldPartition
+from streamforest.runtime.replica.state_topic import (
+    BaseGone,
+    Header,
+    Name,
+    SharedHeader,
+    TopicIdentity,
+    read_part,
+    says_published,
+    token_of,
+)
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +70,9 @@ class Recovery:
             self.label_positions.append({})
             return partition
 
-        partition.events = checkpoint.header.events
-        partition.notices = checkpoint.header.notices
+        if not says_published(commit, checkpoint.name.token):
+            partition.events = checkpoint.header.events
+            partition.notices = checkpoint.header.notices
         if number == LEADING_PARTITION:
             self.notice_position = checkpoint.header.notice_position
         for name in checkpoint.header.samples:
@@ -74,6 +85,10 @@ class Recovery:
         else:
             partition.position = _start_in_same_topic(checkpoint, commit)
             can_continue = partition.position >= checkpoint.header.offset  # Or else records would count twice.
+            if commit and token_of(commit) and partition.position < commit.offset <= bounds.end:
+                partition.replay_end = commit.offset
+                # Records that were deleted after their results were stored are not lost.
+                partition.position = min(max(partition.position, bounds.first), commit.offset)
         if not snapshots.fits(self._processor, checkpoint.part):
             log.warning("the job's fields have changed, so partition %d keeps its offset but learns afresh", number)
             can_continue = False
@@ -82,6 +97,7 @@ class Recovery:
             self._load_shared(checkpoint)
             snapshots.restore_partition(self._processor, number, checkpoint.part)
         else:
+            partition.position = max(partition.position, partition.replay_end)  # There is no state to catch up.
             self._processor.pipeline.restore_groups(checkpoint.part)
             partition.notices += snapshots.close_incidents(checkpoint.part)
             self.label_positions.append({})
@@ -104,14 +120,14 @@ class Recovery:
     def _find_checkpoint(self, number: int, token: str | None) -> _Checkpoint | None:
         """The one with this token, or else the newest."""
         names = [Name.of(value) for value in self._stored[number] if value.name in self._whole]
-        by_token = {name.token: name for name in names if name.kind == "checkpoint"}
-        if not by_token:
-            return None
-        name = by_token[token] if token in by_token else list(by_token.values())[-1]
-        part = read_part(self._store, self._whole[str(name)])
-        header = msgspec.convert(part, Header)
-        header.input_topic = header.input_topic or self._former_input
-        return _Checkpoint(name, header, part)
+        candidates = [name for name in reversed(names) if name.kind == "checkpoint"]
+        for name in sorted(candidates, key=lambda name: name.token != token):
+            with suppress(BaseGone):
+                part = read_part(self._store, self._whole[str(name)])
+                header = msgspec.convert(part, Header)
+                header.input_topic = header.input_topic or self._former_input
+                return _Checkpoint(name, header, part)
+        return None
 
     def _is_of_another_topic(self, checkpoint: _Checkpoint) -> bool:
         topic = checkpoint.header.input_topic

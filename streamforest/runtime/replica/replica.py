@@ -24,6 +24,7 @@ from streamforest.runtime.kafka.verdicts import decode_verdicts
 from streamforest.runtime.kafka.wire.reader import join_pieces
 from streamforest.runtime.ports import Receipt
 from streamforest.runtime.replica.checkpoints import Checkpoints
+from streamforest.runtime.replica.holding import find_unsent
 from streamforest.runtime.replica.key_check import KeyCheck
 from streamforest.runtime.replica.rebuilds import RebuildThread
 from streamforest.runtime.replica.recovery import Recovery
@@ -132,10 +133,12 @@ class Replica:
         return replace(batch, labels=self._read_labels(0))
 
     def send(self, outcome: Outcome) -> Receipt:
+        unsent = find_unsent(outcome, self.checkpoints.held, self._cluster.input.name)
         self.source.offsets.note_processed(outcome.positions)
         self.checkpoints.note_processed(outcome.positions)
         self.checkpoints.hold_events(outcome.events, outcome.notices)
-        receipt = self._cluster.sink.send(outcome.results, outcome.dead_letters)
+        self.checkpoints.schedule.note_records(0 if outcome.timestamps is None else len(outcome.timestamps))
+        receipt = self._cluster.sink.send(*unsent)
         self.checkpoints.note_sent(receipt)
         return receipt
 

@@ -8,10 +8,11 @@
 | shared     | a replica's job-wide state, and its `SharedHeader`       | 0, which every replica reads        |
 
 Only the holder of the partition in a value's name erases it. A shared value has the lowest one that its writer held.
+A checkpoint may hold only what has changed since an earlier one of its partition, its *base*, which then stays too.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -19,14 +20,19 @@ import msgspec
 from streamforest.errors import ModelError
 from streamforest.online.incidents.events import Event, Notice
 from streamforest.online.stage import Part
-from streamforest.online.stored.models import unpack_part
-from streamforest.runtime.kafka.chunks import ChunkStore, StoredValue, erase_values, write_values
+from streamforest.online.stored.compressed import expand_part
+from streamforest.runtime.kafka.chunks import ChunkStore, StoredValue, cut_value, erase_values
 from streamforest.runtime.kafka.sink import KafkaReceipt, KafkaSink
 from streamforest.runtime.kafka.source import Commit
 from streamforest.runtime.kafka.topics import Topic
 
 SHARED_PARTITION = 0
 _COMMIT_PREFIX = "streamforest:"  # Tells our commits from an operator's.
+_PUBLISHED_MARK = "+"  # After the token: the checkpoint's events and notices have been sent.
+
+
+class BaseGone(ModelError):
+    """As for a checkpoint that a replica wrote after it had lost the partition."""
 
 
 class TopicIdentity(msgspec.Struct, frozen=True):
@@ -85,22 +91,33 @@ class Name(NamedTuple):
         return f"{self.partition}/{self.kind}/{self.token}"
 
 
-def make_commit(offset: int, token: str) -> Commit:
-    return Commit(offset, _COMMIT_PREFIX + token)
+def make_commit(offset: int, token: str, *, is_published: bool = False) -> Commit:
+    return Commit(offset, _COMMIT_PREFIX + token + (_PUBLISHED_MARK if is_published else ""))
 
 
 def token_of(commit: Commit | None) -> str | None:
     """The token of the checkpoint that a commit names. An operator's commit names none."""
     if commit is None or not commit.metadata.startswith(_COMMIT_PREFIX):
         return None
-    return commit.metadata.removeprefix(_COMMIT_PREFIX)
+    return commit.metadata.removeprefix(_COMMIT_PREFIX).removesuffix(_PUBLISHED_MARK)
+
+
+def says_published(commit: Commit | None, token: str) -> bool:
+    """Whether the commit shows that the events and notices of this checkpoint have been sent."""
+    return commit is not None and commit == make_commit(commit.offset, token, is_published=True)
 
 
 def read_part(store: ChunkStore, value: StoredValue) -> Part:
+    def read_base(name: str) -> bytes:
+        for base in store.whole():
+            if base.name == name:
+                return store.read(base)
+        raise BaseGone(f"its base {name} is gone")
+
     try:
-        return unpack_part(store.read(value))
+        return expand_part(store.read(value), read_base)
     except ModelError as error:
-        raise ModelError(f"cannot load the state {value.name}: {error}") from None
+        raise type(error)(f"cannot load the state {value.name}: {error}") from None
 
 
 class StateTopic:
@@ -114,23 +131,19 @@ class StateTopic:
         """Where an input partition's own values lie. The input may have gained partitions since this was created."""
         return partition % self._topic.partitions
 
-    def write(self, values: Mapping[Name, bytes]) -> tuple[list[StoredValue], list[KafkaReceipt]]:
-        by_partition: dict[int, dict[str, bytes]] = defaultdict(dict)
-        for name, value in values.items():
-            by_partition[self._locate_value(name)][str(name)] = value
-        written: list[StoredValue] = []
-        receipts = []
-        for partition, named in by_partition.items():
-            stored, receipt = write_values(self._sink, self._topic, partition, named)
-            written += stored
-            receipts.append(receipt)
-        return written, receipts
+    def write(self, name: Name, value: bytes | bytearray) -> tuple[StoredValue, Iterator[KafkaReceipt]]:
+        """Each chunk is sent only when its receipt is asked for, so the caller decides how many are on their way."""
+        stored, chunks = cut_value(self._topic, str(name), value)
+        return stored, (self._send(name, key, chunk) for key, chunk in zip(stored.keys, chunks, strict=True))
 
     def erase(self, values: Iterable[StoredValue]) -> list[KafkaReceipt]:
         by_partition: dict[int, list[StoredValue]] = defaultdict(list)
         for value in values:
             by_partition[self._locate_value(Name.of(value))].append(value)
         return [erase_values(self._sink, self._topic, partition, each) for partition, each in by_partition.items()]
+
+    def _send(self, name: Name, key: bytes, chunk: bytes) -> KafkaReceipt:
+        return self._sink.write(self._topic, self._locate_value(name), [key], [chunk])
 
     def _locate_value(self, name: Name) -> int:
         return SHARED_PARTITION if name.kind == "shared" else self.locate(name.partition)

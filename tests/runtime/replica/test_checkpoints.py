@@ -14,7 +14,15 @@ from streamforest.runtime.replica import replica as replica_module
 from tests.runtime.memory_kafka import DrivenReplica, MemoryKafka
 from tests.streams import Fleet, as_records, make_job, normal_rows, on
 
-STEPS = ["_take_snapshot", "_await_results", "_write_state", "_commit_offsets", "_publish_events", "_erase_old"]
+STEPS = [
+    "_take_snapshot",
+    "_compress_state",
+    "_await_results",
+    "_write_state",
+    "_commit_offsets",
+    "_publish_events",
+    "_erase_old",
+]
 LABELLED_JOB = make_job(labels={"topic": "late", "on": "order", "field": "y"})
 
 
@@ -34,7 +42,7 @@ def crash_after(checkpoints, step):
 
 
 def kinds(kafka):
-    return sorted(name.rpartition("/")[0] for name in kafka.live(kafka.state))
+    return sorted({name.rpartition("/")[0] for name in kafka.live(kafka.state)})
 
 
 def shared_names(kafka):
@@ -184,17 +192,15 @@ def test_a_clean_stop_publishes_the_last_model():
 
 
 def test_waiting_labels_are_stored_once_however_many_partitions_there_are():
-    def measure_growth(n_partitions):
+    def measure(n_partitions, n_labels):
         kafka = MemoryKafka(n_partitions, has_labels=True)
         replica = DrivenReplica(kafka, LABELLED_JOB, range(n_partitions))
-        replica.checkpoint()
-        before = sum(kafka.live(kafka.state).values())
-        send_labels(kafka, range(5_000))
+        send_labels(kafka, range(n_labels))
         replica.catch_up()
         replica.checkpoint()
-        return sum(kafka.live(kafka.state).values()) - before
+        return sum(kafka.live(kafka.state).values())
 
-    assert 5_000 * 8 < measure_growth(20) < 1.1 * measure_growth(1)
+    assert 5_000 * 4 < measure(20, 5_001) - measure(20, 1) < 1.1 * (measure(1, 5_001) - measure(1, 1))
 
 
 def hold_two_partitions_with_waiting_labels():

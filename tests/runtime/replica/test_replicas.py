@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -62,7 +63,9 @@ def test_a_restart_has_no_warm_up_and_keeps_its_incident_through_small_messages(
     assert second.counts == {"scored": 400, "warming_up": 0}
     opened, closed = values(broker, f"{name}.incidents")
     assert (opened["id"], opened["entity"], closed["cause"]) == (closed["id"], "web-2", "recovered")
-    assert sorted(name.rpartition("/")[0] for name in live_names(broker, f"{name}.state")) == [
+    kinds = Counter(name.rpartition("/")[0] for name in live_names(broker, f"{name}.state"))
+    assert max(kinds.values()) <= 2  # A checkpoint and its base.
+    assert sorted(kinds) == [
         "0/checkpoint",
         "0/shared",
         "0/window",

@@ -22,7 +22,7 @@ _TRAILING_TAKES = {  # Each with what a reason says between the value and the sp
     "min": " at the lowest",
     "max": " at the highest",
 }
-_SHORTEST_SPAN = 0.001
+_SHORTEST_SPAN = 0.001  # Seconds. Kafka's timestamps are no finer.
 _LONGEST_SPAN = 366 * 86_400
 _PERCENTILE = re.compile(r"p(\d\d?(\.\d{1,6})?)")
 
@@ -102,19 +102,24 @@ def shorten_paths(paths: Sequence[str]) -> Sequence[str]:
 
 
 def check_field(name: str, settings: Field, *, has_buckets: bool) -> None:
-    problem = _find_type_problem(settings) or _find_span_problem(settings, has_buckets)
-    if problem := problem or _find_take_problem(settings, has_buckets):
+    problem = (
+        _find_type_problem(settings)
+        or _find_span_problem(settings, has_buckets)
+        or _find_take_problem(settings, has_buckets)
+    )
+    if problem:
         raise JobError(f"field {name!r}: {problem}")
     check_field_name(name)
     check_where(settings.where)
 
 
 def check_functions(fields: Mapping[str, Field]) -> None:
-    unknown = {name for name, settings in fields.items() if settings.function}  # Until their functions have run.
+    """Functions run in the order of the fields, so each can read only the results of earlier ones."""
+    uncomputed = {name for name, settings in fields.items() if settings.function}
     for name, settings in fields.items():
-        if problem := _find_function_problem(settings) or _find_input_problem(settings, fields, unknown):
+        if problem := _find_function_problem(settings) or _find_input_problem(settings, fields, uncomputed):
             raise JobError(f"field {name!r}: {problem}")
-        unknown.discard(name)
+        uncomputed.discard(name)
 
 
 def _find_function_problem(settings: Field) -> str | None:
@@ -129,11 +134,11 @@ def _find_function_problem(settings: Field) -> str | None:
     return None
 
 
-def _find_input_problem(settings: Field, fields: Mapping[str, Field], unknown: set[str]) -> str | None:
+def _find_input_problem(settings: Field, fields: Mapping[str, Field], uncomputed: set[str]) -> str | None:
     for name in as_paths(settings.of):
         if name not in fields:
             return f"`of` names {name!r}, which is not one of the job's `fields`"
-        if name in unknown:
+        if name in uncomputed:
             return f"`of` names {name!r}, which has a function itself, so it must be listed before this field"
         if fields[name].type == "category":
             return f"`of` names the category {name!r}, but a function reads only numbers"

@@ -1,4 +1,4 @@
-"""A job's settings, and reading them from YAML."""
+"""A job's settings, what follows from them, and the checks that span several keys."""
 
 import re
 from collections import Counter
@@ -41,8 +41,8 @@ from streamforest.job.sections import (
 
 _LONGEST_TOPIC = 230  # Kafka allows 249 characters, and the job's own topics add a suffix to its name.
 _DEFAULT_GRACE = 60.0  # Seconds. Agents flush every 10 to 30, and retry.
-_MOST_TAGS = 16
-_LONGEST_BUCKET = 7 * 86_400
+_MOST_TAGS = 16  # Each is a label on every one of an incident's Prometheus series.
+_LONGEST_BUCKET = 7 * 86_400  # Seconds. With longer ones, a series would take years to learn.
 _DETECTORS = "anomaly_forest", "isolation_forest"
 
 
@@ -136,10 +136,11 @@ class Job(Section, frozen=True):
             changes["detector"] = change(self.detector_plugin)
         if self.labels and self.labels.plugin:
             changes["labels"] = replace(self.labels, estimator=change(self.labels.plugin))
-        if functions := self.function_plugins:
+        if self.function_plugins:
             fields = self.field_settings
-            changed = {name: replace(fields[name], function=change(plugin)) for name, plugin in functions.items()}
-            changes["fields"] = fields | changed
+            for name, plugin in self.function_plugins.items():
+                fields[name] = replace(fields[name], function=change(plugin))
+            changes["fields"] = fields
         return replace(self, **changes)
 
     @property
@@ -157,9 +158,8 @@ class Job(Section, frozen=True):
 
     @property
     def plugins(self) -> list[Plugin]:
-        return [
-            plugin for plugin in (*self.function_plugins.values(), self.detector_plugin, self.head_plugin) if plugin
-        ]
+        candidates = [*self.function_plugins.values(), self.detector_plugin, self.head_plugin]
+        return [plugin for plugin in candidates if plugin]
 
     @property
     def output_topic(self) -> str:
@@ -176,6 +176,10 @@ class Job(Section, frozen=True):
     @property
     def state_topic(self) -> str:
         return f"{self.name}.state"
+
+    @property
+    def model_topic(self) -> str:
+        return f"{self.name}.models"
 
     @property
     def regrouped_topic(self) -> str:
@@ -199,10 +203,6 @@ class Job(Section, frozen=True):
         return self.has_entities or bool(self.every)
 
     @property
-    def model_topic(self) -> str:
-        return f"{self.name}.models"
-
-    @property
     def field_settings(self) -> dict[str, Field]:
         given = self.fields if isinstance(self.fields, dict) else dict.fromkeys(self.fields)
         return {name: settings or Field() for name, settings in given.items()}
@@ -224,7 +224,7 @@ class Job(Section, frozen=True):
 
     @property
     def judged_paths(self) -> list[str]:
-        """Those of them that it does not merely copy."""
+        """All that the job reads of a record, apart from what only `output.keep` names."""
         paths = [settings.find_path(name) for name, settings in self.field_settings.items()]
         paths += [*self._role_paths, *self.where, *self.tags]
         for settings in self.field_settings.values():
@@ -287,9 +287,16 @@ class Job(Section, frozen=True):
         for key, name in names.items():
             if name is not None and not re.fullmatch(rf"[A-Za-z0-9._-]{{1,{_LONGEST_TOPIC}}}", name):
                 raise JobError(f"`{key}` must be 1 to {_LONGEST_TOPIC} letters, digits, dots, dashes or underscores")
-        own: tuple[str, ...] = self.dead_letter_topic, self.incident_topic, self.state_topic, self.model_topic
-        own += self.regrouped_topic, self.verdict_topic, self.notice_topic
-        topics = self.input.topic, self.output_topic, *own
+        own = [
+            self.dead_letter_topic,
+            self.incident_topic,
+            self.state_topic,
+            self.model_topic,
+            self.regrouped_topic,
+            self.verdict_topic,
+            self.notice_topic,
+        ]
+        topics = [self.input.topic, self.output_topic, *own]
         if len(set(topics)) < len(topics):
             raise JobError(f"the input and the output need a topic each, apart from the job's own: {', '.join(own)}")
         if label_topic and label_topic in topics:

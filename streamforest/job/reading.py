@@ -13,7 +13,7 @@ from streamforest.job.mistakes import explain_yaml
 
 
 def read_settings(path: str | PathLike[str]) -> dict[str, Any]:
-    """They need not make a whole job."""
+    """The file's mapping, unchecked: `init --job` reads one that has no `name` or `fields`."""
     contents = Path(path).read_bytes()
     try:
         settings = YAML(typ="safe", pure=True).load(contents)

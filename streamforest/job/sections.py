@@ -19,7 +19,7 @@ _UNIT_NAMES = {
     "h": ("an hour", "hours"),
     "d": ("a day", "days"),
 }
-# The names alone then take at most half of a record's room for kept values.
+# Of `output.keep`. Within both limits, the paths take at most half of the 8 KiB that a record's kept values may have.
 _MOST_KEPT = 32
 _LONGEST_KEPT_PATH = 120
 _IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
@@ -65,8 +65,6 @@ class Plugin(Section, frozen=True):
     name: str = field(name="plugin")  # An import path, or an entry point.
     settings: dict[str, Any] = field(default_factory=dict)
     timeout: Duration = Duration.parse("1m")  # For each call.
-    allow_nan: bool = False
-    folder: str | None = None
 
     def __post_init__(self) -> None:
         if not (self.is_import_path or self.is_sealed or _ENTRY_POINT.fullmatch(self.name)):
@@ -105,11 +103,26 @@ class Plugin(Section, frozen=True):
         """Of all that decides its results, but for the code itself."""
         if self.is_sealed:
             return self.name
-        meaning = msgspec.json.encode([self.name, self.settings, self.allow_nan], order="sorted")
+        meaning = msgspec.json.encode([self.name, self.settings], order="sorted")
         return "#" + hashlib.blake2b(meaning, digest_size=8).hexdigest()
 
-    def relative_to(self, folder: Path) -> Self:
-        return msgspec.structs.replace(self, folder=str(folder.absolute() / (self.folder or "")))
+    @property
+    def folder(self) -> str | None:
+        """Where to look for its module, after the installed ones."""
+        return None
+
+    def relative_to(self, folder: Path) -> "Plugin":
+        return _PluginOfFile(self.name, self.settings, self.timeout, job_folder=str(folder.absolute()))
+
+
+class _PluginOfFile(Plugin, frozen=True, kw_only=True):
+    """One that a job file names. Its module may lie beside that file."""
+
+    job_folder: str
+
+    @property
+    def folder(self) -> str:
+        return self.job_folder
 
 
 class SchemaRegistry(Section, frozen=True):

@@ -124,8 +124,8 @@ def _prepare_function(job: Job, name: str, plugin: Plugin) -> _Subject:
 
 
 def _prepare_detector(plugin: Plugin, n_columns: int) -> _Subject:
-    fit = partial(calls.fit_detector, load_plugin(plugin, "detector"))
-    return _Subject(fit, n_columns, takes_nan=plugin.allow_nan)
+    code = load_plugin(plugin, "detector")
+    return _Subject(partial(calls.fit_detector, code), n_columns, takes_nan=code.allows_nan)
 
 
 def _prepare_head(plugin: Plugin, task: Task, n_columns: int) -> _Subject:
@@ -137,7 +137,7 @@ def _prepare_head(plugin: Plugin, task: Task, n_columns: int) -> _Subject:
             return calls.fit_regressor(code, X, y, seed)
         return calls.fit_classifier(code, X, (y > np.median(y)).astype(np.intp), seed)
 
-    return _Subject(fit, n_columns + 1 if task == "rare" else n_columns, takes_nan=plugin.allow_nan)
+    return _Subject(fit, n_columns + 1 if task == "rare" else n_columns, takes_nan=code.allows_nan)
 
 
 def _make_labels(X: Floats) -> Floats:

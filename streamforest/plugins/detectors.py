@@ -103,7 +103,7 @@ def refit_detector(job: Job, stored: CalibratedDetector, in_use: CalibratedDetec
 
 
 def _fit(code: Code, is_unknown: Mask, training: Training) -> tuple[_Scorer, Floats]:
-    allow_nan = code.plugin.allow_nan
+    allow_nan = code.allows_nan
     Z = standardise(training.scales, training.rows, is_unknown[: len(training.rows)], allow_nan=allow_nan)
     predict = calls.fit_detector(code, Z, training.seed)
     scores = _Scorer(training.scales, predict, allow_nan).raw_score(training.held_out, training.held_out_is_unknown)

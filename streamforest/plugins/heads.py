@@ -50,7 +50,7 @@ class PluginModel:
         scales = Scales.fit(self.X[:, self.columns])
 
         def read(X: Floats) -> Floats:
-            return standardise(scales, X.take(self.columns, axis=1), None, allow_nan=code.plugin.allow_nan)
+            return standardise(scales, X.take(self.columns, axis=1), None, allow_nan=code.allows_nan)
 
         if self.is_classifier:
             predict = calls.fit_classifier(code, read(self.X), self.y.astype(np.intp), self.seed)

@@ -35,6 +35,11 @@ class Code(NamedTuple):
     def settings(self) -> dict[str, Any]:
         return copy.deepcopy(self.plugin.settings)  # No call may change those of the next, or the plugin's seal.
 
+    @property
+    def allows_nan(self) -> bool:
+        """Whether a detector or a head wants NaN for a missing value, in place of the typical one."""
+        return getattr(self.target, "allow_nan", False) is True
+
     def call(self, action: str, function: Callable[[], _Result]) -> _Result:
         return self.guard.call(action, function, self.plugin.timeout)
 

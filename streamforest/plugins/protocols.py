@@ -5,7 +5,7 @@ For a detector or a head, the job names a class, or a function that makes an obj
 once, and is never called by two threads at a time.
 
 X is float64 of shape (n_rows, n_columns), with a column for each field, in the job's order. Each column is centred on
-its median and divided by its spread. A missing value is 0, or NaN if the job sets `allow_nan`.
+its median and divided by its spread. A missing value is 0, or NaN if the class has `allow_nan = True`.
 """
 
 from typing import Any, Protocol
@@ -35,7 +35,22 @@ class Detector(Protocol):
 
 
 class Classifier(Protocol):
-    """A head for the tasks `classes` and `rare`, such as any of scikit-learn's classifiers that gives probabilities."""
+    """A head for the tasks `classes` and `rare`, such as any of scikit-learn's classifiers that gives probabilities.
+
+    Examples
+    --------
+    >>> class NearestMean:
+    ...     def fit(self, X, y):
+    ...         self.means = np.array([X[y == label].mean(axis=0) for label in np.unique(y)])
+    ...
+    ...     def predict_proba(self, X):
+    ...         closeness = 1 / (1 + np.square(X[:, None] - self.means).sum(axis=2))
+    ...         return closeness / closeness.sum(axis=1, keepdims=True)
+    >>> head = NearestMean()
+    >>> head.fit(np.array([[0.0], [2.0]]), np.array([0, 1]))
+    >>> head.predict_proba(np.array([[2.0]])).round(2).tolist()
+    [[0.17, 0.83]]
+    """
 
     def fit(self, X: NDArray[np.float64], y: NDArray[np.intp], /) -> object:
         """y holds each of 0 to n_classes - 1, and there are two at least. For yes or no, 1 is yes."""
@@ -45,7 +60,21 @@ class Classifier(Protocol):
 
 
 class Regressor(Protocol):
-    """A head for the task `regression`, such as any of scikit-learn's regressors."""
+    """A head for the task `regression`, such as any of scikit-learn's regressors.
+
+    Examples
+    --------
+    >>> class Line:
+    ...     def fit(self, X, y):
+    ...         self.slope, self.intercept = np.polyfit(X[:, 0], y, 1)
+    ...
+    ...     def predict(self, X):
+    ...         return self.intercept + self.slope * X[:, 0]
+    >>> head = Line()
+    >>> head.fit(np.array([[0.0], [1.0]]), np.array([10.0, 12.0]))
+    >>> head.predict(np.array([[2.0]])).round(2).tolist()
+    [14.0]
+    """
 
     def fit(self, X: NDArray[np.float64], y: NDArray[np.float64], /) -> object:
         """y is (n_rows,), in the labels' own units."""

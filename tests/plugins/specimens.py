@@ -100,6 +100,14 @@ class CountsMissing(Projections):
         return super().anomaly_score(np.nan_to_num(X)) + 100 * np.isnan(X).sum(axis=1)
 
 
+class TakesMissing(CountsMissing):
+    allow_nan = True
+
+
+class ClaimsMissing(Projections):
+    allow_nan = True
+
+
 class Ambiguous:
     def fit(self, X):
         pass

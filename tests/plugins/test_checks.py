@@ -35,7 +35,7 @@ BROKEN = [
     ({"detector": "pyod.models.copod:COPOD"}, "a batch equals its single rows"),
     (detector("Overwriting"), "leaves its input unchanged"),
     (detector("Unseeded"), "the same seed gives the same model"),
-    (detector("Projections", allow_nan=True), "takes missing values"),
+    (detector("ClaimsMissing"), "takes missing values"),
     (detector("Dividing"), "takes missing values"),
     (function("fills_gaps"), "takes missing values"),
     (detector("Overflowing"), "takes extreme values and zeros"),
@@ -49,7 +49,7 @@ BROKEN = [
     "settings",
     [
         SOUND,
-        detector("CountsMissing", allow_nan=True),
+        detector("TakesMissing"),
         {"labels": {"field": "y", "task": "rare", "estimator": "sklearn.linear_model:LogisticRegression"}},
         {"labels": {"field": "y", "task": "regression", "estimator": "sklearn.linear_model:Ridge"}},
     ],

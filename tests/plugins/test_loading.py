@@ -25,12 +25,6 @@ def test_a_module_beside_the_job_file_is_found_from_anywhere(tmp_path):
     assert compute(Job.from_file(write_job(tmp_path, time="t", every="1m", fields=fields))) == 8
 
 
-def test_a_folder_is_relative_to_the_job_file(tmp_path):
-    (tmp_path / "code").mkdir()
-    fields = {"a": {"function": {"plugin": f"{write_module(tmp_path / 'code', DOUBLE)}:double", "folder": "code"}}}
-    assert compute(Job.from_file(write_job(tmp_path, time="t", every="1m", fields=fields))) == 8
-
-
 def test_an_entry_point_is_found(tmp_path, monkeypatch):
     package = tmp_path / "acme-1.0.dist-info"
     package.mkdir()

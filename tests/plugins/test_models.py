@@ -40,8 +40,8 @@ def test_batches_change_no_score():
 
 
 @pytest.mark.parametrize("allow_nan", [False, True])
-def test_a_detector_sees_nan_only_if_the_job_allows_it(allow_nan):
-    processor = Processor(make_job(detector=plugin("CountsMissing") | {"allow_nan": allow_nan}))
+def test_a_detector_sees_nan_only_if_it_asks(allow_nan):
+    processor = Processor(make_job(detector=plugin("TakesMissing" if allow_nan else "CountsMissing")))
     processor.process(records(400))
     assert processor.process({"f0": 0.5, "f1": 0.5, "f2": 0.5})["anomaly"] == allow_nan
     assert processor.process(b'{"f0": Infinity, "f1": 0, "f2": 0, "f3": 0}')["anomaly"]

@@ -72,7 +72,7 @@ def test_a_crafted_file_imports_nothing(place, tmp_path, monkeypatch):
     settings = {
         "detector": {"detector": name},
         "function": {"fields": {"f0": {"function": name}}},
-        "head": {"labels": {"field": "y", "estimator": {"plugin": name, "folder": str(tmp_path)}}},
+        "head": {"labels": {"field": "y", "estimator": {"plugin": name}}},
     }[place]
     honest = Processor(make_job())
     honest.process(records(300))
@@ -138,7 +138,7 @@ def test_only_what_changes_a_fields_meaning_changes_the_fingerprint():
         return fingerprint(make_job(fields={"a": None, "b": None, "c": {"function": function, "of": list(of)}}))
 
     assert fingerprint(make_job(detector=plugin("Projections"))) == fingerprint(make_job())
-    assert with_function(plugin("percent")) == with_function(plugin("percent", "5s") | {"folder": "elsewhere"})
+    assert with_function(plugin("percent")) == with_function(plugin("percent", "5s"))
     different = {
         fingerprint(make_job(fields=["a", "b", "c"])),
         with_function(plugin("percent")),

@@ -157,7 +157,8 @@ class ArrowTable:
         places = self._header.find(paths)
         if missing := [path for path in paths if path not in places]:
             raise InputError(f"there is no column {missing[0]!r}, which the job names")
-        return [as_plain(self._table.column(places[path]).combine_chunks()) for path in paths]
+        columns = [as_plain(self._table.column(places[path]).combine_chunks()) for path in paths]
+        return [_read_seconds(column) if pa.types.is_duration(column.type) else column for column in columns]
 
 
 def as_plain(column: pa.Array) -> pa.Array:
@@ -173,7 +174,7 @@ def as_plain(column: pa.Array) -> pa.Array:
 
 
 def _read_temporal(column: pa.Array, zone: tzinfo) -> pa.Array:
-    """Dates and timestamps as epoch seconds. Durations and times of day as text, since Python cannot hold them all."""
+    """Dates and timestamps as epoch seconds. Times of day as text, since Python cannot hold them all."""
     is_date = pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)
     return read_epoch_seconds(column, zone) if is_date else column.cast(pa.string())
 
@@ -184,6 +185,11 @@ def read_epoch_seconds(column: pa.Array, zone: tzinfo) -> pa.Array:
         column = column.cast(pa.timestamp("ms"))
     if column.type.tz is None:
         column = pc.assume_timezone(column, str(zone), ambiguous="earliest", nonexistent="earliest")
+    return _read_seconds(column)
+
+
+def _read_seconds(column: pa.Array) -> pa.Array:
+    """Of durations or timestamps, whatever their unit."""
     ticks = column.cast(pa.int64())
     unit = column.type.unit
     if unit == "ns":  # A float cannot hold so many digits.

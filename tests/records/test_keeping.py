@@ -109,6 +109,15 @@ def test_a_parquet_file_and_a_frame_keep_their_types():
     assert_identical(found, [{"id": 2**62 + 1, "shop.name": "a", "skus": ["x"]}])
 
 
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_a_frames_durations_are_seconds_whatever_their_unit(unit):
+    frame = pd.DataFrame({"wait": pd.to_timedelta([1.5, None], unit="s").as_unit(unit), "amount": 1})
+    assert keep(make_job("wait"), frame) == [{"wait": 1.5}, {"wait": None}]
+    processor = Processor(make_job(fields={"wait": {"limit": 1}}))
+    processor.process(frame[:1])
+    assert processor.take_events()[0]["reasons"][0]["value"] == 1.5
+
+
 def test_line_protocol_gives_tags_and_fields():
     job = make_job("shop", "pay.id", "pay.note", "pay.amount", input={"format": "influx"}, fields=["pay.amount"])
     lines = 'other x=1 1\npay,shop=007 amount=1.5,id=9007199254740993i,note="a b" 1767225600'

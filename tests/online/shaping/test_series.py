@@ -102,6 +102,19 @@ def test_series_that_meet_in_a_field_are_counted_and_named(every, caplog):
     assert [record.args for record in caplog.records] == [("disk",)]
 
 
+@pytest.mark.parametrize(("levels", "is_mixed"), [((20, 70), True), ((50, 50), False), ((50,) * 10, False)])
+def test_two_series_in_a_plain_field_are_named_but_events_at_one_time_are_not(levels, is_mixed, caplog):
+    random = np.random.default_rng(0)
+    records = [
+        {"t": START + 60 * tick, "host": host, "used": random.normal(level)}
+        for tick in range(200)
+        for host, own_levels in (("a", [5]), ("b", levels))
+        for level in own_levels
+    ]
+    make_processor({"used": None}).process(records)
+    assert [record.args for record in caplog.records] == [("used",)] * is_mixed
+
+
 @pytest.mark.parametrize("levels", [(1e9, 1e6), (1e6, 1e9), (5e6, 1e6, 2e6)])
 def test_one_cards_counter_is_never_subtracted_from_anothers(levels):
     records = [{"t": START + 60 * tick, "host": "a", "sent": level + tick} for tick in range(9) for level in levels]

@@ -24,6 +24,7 @@ _LEAST_EXPECTED = 0.1  # Events. However rare they have been, the first is no gr
 _CERTAIN_DEVIATIONS = 5.0  # Chance does not go further.
 _LEARNT_DEVIATIONS = 3.0  # An incident's shares are learnt only up to this.
 _CERTAIN_MISSED = 20.0  # Events that were expected, and have not come.
+_LONGEST_GAP = 64  # Empty buckets. A longer gap counts as this many, so that one outage does not hide the next.
 _EMPTY_DEPTH = 4.0  # In usual counts.
 _ENOUGH_RECORDS = 32  # A percentile of fewer is one record's value, and a mean of fewer may be that of a gauge.
 _MOST_RISE = 2.0  # So that one huge value does not draw the next buckets up.
@@ -34,7 +35,8 @@ USUAL = np.dtype(
         ("records", "f8"),  # In a bucket, where busy ones count most. For a count, in its last few that had any.
         ("weight", "f8"),  # The records that this rests on.
         ("centre", "f8"),
-        ("n_empty", "i8"),  # Buckets in a row in which a count has been 0.
+        ("n_empty", "i8"),  # Buckets in a row in which a count has been 0,
+        ("usual_empty", "f8"),  # and how many came before each of its last few that had any records.
     ]
 )
 
@@ -49,6 +51,7 @@ def steady(usual: Any, kind: int, value: float, n_records: float, seed: int, kee
         usual.records = n_records
         usual.centre = value
         usual.n_empty = 0
+        usual.usual_empty = 0
     if kind in (COUNT, DISTINCT):
         return _steady_count(usual, value, keep) + noise * _find_smallness(usual.centre)
     counted = min(n_records, _MOST_GROWTH * usual.records)
@@ -95,10 +98,12 @@ def _steady_count(usual: Any, count: float, keep: float) -> float:
     usual.centre += min(count - usual.centre, _AMPLE_COUNT) / usual.weight
     if count > 0:
         usual.records += (count - usual.records) / _RECENT_BUCKETS
+        usual.usual_empty += (min(usual.n_empty, _LONGEST_GAP) - usual.usual_empty) / _RECENT_BUCKETS
         usual.n_empty = 0
         return count
     usual.n_empty += 1
-    expected = min(usual.records, usual.centre)  # Traffic may have dwindled, and errors may have been a burst.
+    recent_rate = usual.records / (1 + usual.usual_empty)
+    expected = min(recent_rate, usual.centre)  # Traffic may have dwindled, and errors may have been a burst.
     is_chance = usual.n_empty == 1 or usual.n_empty * expected < _CERTAIN_MISSED
     return 0.0 if is_chance else float(-_EMPTY_DEPTH * expected)
 

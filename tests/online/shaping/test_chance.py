@@ -74,3 +74,10 @@ def test_traffic_that_stops_pages_and_the_end_of_the_records_does_not():
     ((minute, reason),) = find_pages(requests, np.zeros(600, int))
     assert 400 < minute <= 405
     assert (reason["field"], reason["value"]) == ("requests", 0)
+
+
+def test_the_gaps_of_a_quiet_night_are_no_page():
+    hours = np.arange(6 * 1_440) % 1_440 / 60
+    requests = np.random.default_rng(0).poisson(0.3 + 10 * np.sin(2 * np.pi * (hours - 7) / 28).clip(0))
+    pages = find_pages(requests, np.zeros_like(requests), fields={"requests": FIELDS["requests"]})
+    assert [minute for minute, _ in pages if minute > 2 * 1_440] == []

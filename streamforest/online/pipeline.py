@@ -59,7 +59,7 @@ class Pipeline:
         self.clock = Clock()
         self.registry = Registry(", ".join(job.entity_paths) or "by" if job.has_entities else None)
         self.silence = Silence(job)
-        self.departures = Departures(self.registry)
+        self.departures = Departures(self.registry, counts_zeros=self.silence.counts_zeros)
         self.tags = Tags(has_tags=bool(job.tags))
         self.book = Book(self.tags)
         self.mixing = MixedSeries(job)

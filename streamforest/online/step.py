@@ -55,7 +55,7 @@ class Step:
     was_away: Bools  # Whether the entity is new, or back from a silence or a long absence.
     absences: NDArray[Any]  # Not by row: who was found silent, expired or back, and at which row.
 
-    # Set by Departures.
+    # Set by Departures. It also replaces `rows`, to blank the empty buckets of those who have left.
     silences: NDArray[Any]  # The absences again, where those who have only left are told from the silent.
 
     # Set by Tags.

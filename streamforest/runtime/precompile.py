@@ -93,6 +93,8 @@ def _precompile_shaping() -> None:
         if processor.buckets:
             processor.buckets.pass_time([0], 0.0)
         processor.flush()
+    counting = {"name": "any", "time": "t", "entity": "kind", "every": "1m", "fields": {"n": {"take": "count"}}}
+    Processor(Job.from_dict(counting)).process(records)
 
 
 def _precompile_trailing() -> None:

@@ -20,7 +20,7 @@ from streamforest.online.step import Step
 from streamforest.records.layout import Layout
 from streamforest.trees.tables import Floats
 
-FALLS_SILENT, RETURNS, EXPIRES, LEAVES = range(4)  # The last is told from the first by a later stage.
+FALLS_SILENT, RETURNS, EXPIRES, LEAVES, STOPS = range(5)  # The last two are found by a later stage.
 ABSENCE = np.dtype(
     [
         ("row", "i8"),
@@ -115,8 +115,8 @@ class Silence(Stage):
         # A disk or a network card may go. Only where there is nothing else do such rows show that their host lives.
         vital = groups[()] if () in groups else np.arange(len(layout.fields))
         self._vital_columns = vital if len(vital) < len(layout.fields) else None
-        counts_zeros = job.every and fills_empty_buckets([layout.fields[column] for column in vital])
-        self._watches_silence = bool(job.has_entities and job.incidents.silence and not counts_zeros)
+        self.counts_zeros = bool(job.every) and fills_empty_buckets([layout.fields[column] for column in vital])
+        self._watches_silence = job.has_entities and job.incidents.silence and not self.counts_zeros
         self._expiry_seconds = job.window.relearn_seconds
         self._max_delay = job.incidents.max_delay
         self._n_slots = 0  # Up to the highest that has been used.

@@ -4,6 +4,7 @@ Entities are of one kind if their names have the same words. Once several of a k
 stop has left too, unless it has lived far longer than they did.
 """
 
+import math
 import re
 from typing import Any
 
@@ -12,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.online.entities.registry import Registry
-from streamforest.online.entities.silence import EXPIRES, FALLS_SILENT, LEAVES, RETURNS
+from streamforest.online.entities.silence import EXPIRES, FALLS_SILENT, LEAVES, RETURNS, STOPS
+from streamforest.online.fleet import empty_buckets
 from streamforest.online.rows import Indices
 from streamforest.online.series.times import DAY, HOUR
 from streamforest.online.stage import Part, Stage, Table
@@ -56,14 +58,21 @@ def find_kind(name: str) -> str:
 class Departures(Stage):
     name = "departures"
 
-    def __init__(self, registry: Registry) -> None:
-        """It only reads the registry."""
+    def __init__(self, registry: Registry, *, counts_zeros: bool) -> None:
+        """It only reads the registry. With `counts_zeros`, an entity that stops goes on as empty buckets."""
         super().__init__()
         self._registry = registry
         self._departures = self.by_entity["departures"] = Table(DEPARTURE)
         self._kinds: dict[str, _Kind] = {}
+        self._counts_zeros = counts_zeros and registry.has_entities
+        if self._counts_zeros:
+            self._activities = self.by_entity["activities"] = Table(empty_buckets.ACTIVITY)
+            self._started_at = self.shared["started_at"] = np.full(1, math.inf)
 
     def process(self, step: Step) -> None:
+        if self._counts_zeros:
+            self._follow_empty_buckets(step)
+            return
         step.silences = self.sift(step.absences)
         if self._kinds:
             # One that has merely expired is not said to return.
@@ -73,7 +82,7 @@ class Departures(Stage):
 
     def sift(self, absences: NDArray[Any]) -> NDArray[Any]:
         """With LEAVES for each silence that is only a departure."""
-        if not (len(absences) and self._registry.has_entities):
+        if self._counts_zeros or not (len(absences) and self._registry.has_entities):
             return absences
         has_left = np.zeros(len(absences), np.bool_)
         changes = absences["change"]
@@ -96,17 +105,37 @@ class Departures(Stage):
         return np.flatnonzero((left_at > 0) & (left_at < now - _FORGOTTEN_AFTER))
 
     def snapshot_shared(self) -> Part:
-        return {"kinds": msgspec.to_builtins(self._kinds)}
+        return super().snapshot_shared() | {"kinds": msgspec.to_builtins(self._kinds)}
 
     def restore_shared(self, part: Part) -> None:
+        super().restore_shared(part)
         self.merge_shared(part)
 
     def merge_shared(self, part: Part) -> None:
         for name, kind in msgspec.convert(part["kinds"], dict[str, _Kind]).items():
             self._kinds[name] = max(self._kinds.get(name, kind), kind, key=lambda each: each.departures)
 
+    def _follow_empty_buckets(self, step: Step) -> None:
+        """Those of an entity that has left are not judged."""
+        activities = self._activities.array
+        is_empty = empty_buckets.find_empty(step.rows)
+        absences = empty_buckets.find_absences(activities, self._started_at, step, is_empty)
+        has_left = np.array([self._note(absence) for absence in absences], np.bool_)
+        step.was_away[absences["row"][absences["change"] == RETURNS]] = True
+        # One empty bucket may be chance, so only a run of them closes an incident.
+        departed = absences[has_left & (absences["change"] == FALLS_SILENT)]
+        departed["change"] = LEAVES
+        step.silences = np.concatenate([step.absences, departed], dtype=departed.dtype)
+
+        is_gone = np.zeros(len(step), np.bool_)
+        is_gone[absences["row"][has_left]] = True
+        next_times = step.nows + step.intervals
+        empty_buckets.spread_departures(activities, self._departures.array, step.slots, next_times, is_empty, is_gone)
+        if is_gone.any():
+            step.rows = empty_buckets.blank(step.rows, is_gone)
+
     def _note(self, absence: Any) -> bool:
-        """Gives whether it is a silence that is only a departure."""
+        """Gives whether it is a silence, or a stop, that is only a departure."""
         departure = self._departures.array[absence["slot"]]
         name = find_kind(self._registry.names[absence["slot"]])
         if not absence["is_founder"] and name not in self._kinds and _SUFFIX.sub("", name) in self._kinds:
@@ -125,7 +154,7 @@ class Departures(Stage):
         if has_left:
             departure["left_at"] = departure["left_at"] or time
         if absence["change"] != FALLS_SILENT:
-            return False
+            return has_left and absence["change"] == STOPS
         if not absence["is_founder"]:
             if kind is None and len(self._kinds) >= _MOST_KINDS:
                 del self._kinds[min(self._kinds, key=lambda each: _count_recent(self._kinds[each], time))]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from streamforest import Processor, load, save
 from tests.streams import Fleet, on
 
 FAR = 400  # The fleet's cpu is from about 10 to 85.
@@ -75,6 +76,35 @@ def test_pods_leave_without_a_page_and_are_forgotten_but_a_host_does_not():
     assert len(fleet.processor.pipeline.registry) < 45
     fleet.run(10, lambda record: on("web-3")(with_pods(fleet)(record)))
     assert fleet.story() == [("open", "silent", "web-3", None)]
+
+
+def test_pods_whose_requests_are_summed_leave_without_a_page_but_a_host_does_not():
+    fleet = Fleet(every="1m", fields={"requests": {"from": "load", "take": "sum"}})
+    fleet.run(400, with_pods(fleet))
+    fleet.events.clear()
+    results = fleet.run(1_700, with_pods(fleet))  # Past the day for which a pod gets empty buckets.
+    assert [event for event in fleet.story() if event[0] == "open"] == []
+    assert sum(result["anomaly"] for result in results) < len(results) / 500
+    assert len(fleet.processor.pipeline.registry) < len({result["entity"] for result in results}) - 20
+    fleet.events.clear()
+    fleet.run(10, lambda record: on("web-3")(with_pods(fleet)(record)))
+    assert fleet.story() == [("open", "anomaly", "web-3", None)]
+
+
+def test_batches_and_restarts_do_not_change_which_empty_buckets_are_judged(tmp_path):
+    fleet = Fleet(every="1m", fields={"requests": {"from": "load", "take": "sum"}})
+    records = fleet.records(400, with_pods(fleet))
+    expected = fleet.processor.process(records)
+    assert any(result["values"] == {} for result in expected)
+
+    processor = Processor(fleet.processor.job)
+    results = []
+    for first in range(0, len(records), 777):
+        results += processor.process(records[first : first + 777])
+        save(processor, tmp_path / "job.sf")
+        processor = load(tmp_path / "job.sf")
+    assert results == expected
+    assert processor.take_events() == fleet.processor.take_events()
 
 
 def test_one_outage_of_late_hosts_does_not_excuse_the_next():

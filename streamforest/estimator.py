@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -34,6 +34,7 @@ class Hashed(NamedTuple):
     """Rows from a stream, which need no checks: the fitted columns in their order, with a hash for a category."""
 
     rows: Floats
+    texts: Mapping[float, str] = {}  # By hash, for reasons.
 
 
 class TreeEstimator(BaseEstimator):  # type: ignore[misc]
@@ -242,7 +243,7 @@ class CategoryEstimator(TreeEstimator):
         """The reasons of the rows of X, with the texts of categories in place of numbers."""
         if not self._categories:
             return explained
-        hashes, texts = self._read_columns(X)
+        hashes, texts = X if isinstance(X, Hashed) else self._read_columns(X)
         names = self._list_names()
         by_name = {names[category.column]: category for category in self._categories}
         for row, reasons in enumerate(explained):

@@ -79,6 +79,8 @@ class Outcome:
         members = self._describe_own(step)
         if step.pushed and step.model is None:
             members |= {"status": Constant("scored"), "model": Constant(step.pushed[0].pushed.id)}
+            if step.is_flagged.any():
+                members |= {"anomaly": step.is_flagged.tolist(), "reasons": self._find_reasons(step)}
         for model in step.pushed:
             members |= model.describe(step)
         return members

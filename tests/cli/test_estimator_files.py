@@ -58,7 +58,7 @@ def test_a_regressor_does_too(score):
 
 def test_its_answers_are_columns_of_a_processors_frame(score, tmp_path):
     expected = score(sf.DecisionTreeClassifier().fit(TRAINING, ZONES[np.digitize(TRAINING.a, [-1, 1])]))
-    results = load_processor(tmp_path / "model.sf").process(FRESH)
+    results = load_processor(tmp_path / "model.sf").process_frame(FRESH)
     members = ["prediction", "probability", "head"]
     assert results[members].to_dict("list") == expected[members].to_dict("list")
 
@@ -72,6 +72,21 @@ def test_models_with_categories_do_too(score):
     assert score(embedding, fresh).embedding.tolist() == embedding.apply(fresh).tolist()
     detector = sf.AnomalyForest().fit(training)
     assert score(detector, fresh).score.tolist() == pytest.approx(detector.anomaly_score(fresh))
+
+
+def test_a_rare_event_classifier_flags_its_cases_and_says_why(score):
+    training = TRAINING.assign(zone=ZONES[np.digitize(TRAINING.c, [0, 1])])
+    head = sf.RareEventClassifier(20, random_state=0).fit(training, (training.zone == "east") & (training.a > 1))
+    results = score(head, training)
+    assert results.anomaly.tolist() == head.predict(training).tolist()
+    reasons = [reason for each in results.reasons[results.anomaly] for reason in each]
+    expected = [reason for each in head.explain(training[results.anomaly]) for reason in each]
+    assert [(each["field"], each["value"]) for each in reasons] == [(each["field"], each["value"]) for each in expected]
+    assert any(reason["text"].startswith("zone east, points to a rare event") for reason in reasons)
+
+
+def test_another_classifiers_yes_is_no_anomaly(score):
+    assert not score(sf.DecisionTreeClassifier().fit(TRAINING, TRAINING.a > 1)).anomaly.any()
 
 
 def test_an_isolation_forest_keeps_its_order_and_gains_a_scale_and_reasons(score):

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamforest.job import Job
 from streamforest.online.scoring.head import Head
+from streamforest.online.scoring.pushed import FLAGGING_PROBABILITY
 from streamforest.online.stage import Stage
 from streamforest.online.step import Step
 
@@ -31,6 +32,11 @@ class Flags(Stage):
         probabilities = step.predictions.probabilities if step.predictions and head and head.is_yes_or_no else None
         step.yes_probabilities = np.full(len(step), np.nan) if probabilities is None else probabilities
         flag_threshold, page_threshold = find_thresholds_in_force(self._job, head)
+        for pushed in step.pushed:
+            if pushed.may_flag:  # It never pages, since the job has no evidence of how often it is right.
+                step.yes_probabilities = pushed.predict_yes(step)
+                flag_threshold = FLAGGING_PROBABILITY
+                page_threshold = math.inf
         step.is_head_flagged = step.yes_probabilities > flag_threshold
         step.is_head_paging = step.yes_probabilities > page_threshold
         step.is_flagged = (step.scores >= self._job.threshold) | step.is_head_flagged

@@ -36,6 +36,9 @@ class HeadExplainer:
         return explained
 
     def _explain(self, step: Step, places: Indices) -> list[list[Reason]]:
+        for pushed in step.pushed:
+            if pushed.may_flag:
+                return pushed.explain(step, places)
         settings = self._job.labels
         assert settings
         assert step.model

@@ -11,11 +11,13 @@ import numpy as np
 from streamforest.errors import ModelError
 from streamforest.job import Job
 from streamforest.online.rows import Indices
-from streamforest.online.step import Step
+from streamforest.online.step import Reason, Step
 from streamforest.records.encode import Column, Constant
 from streamforest.records.layout import Layout
 from streamforest.trees.leaves import Leaves
 from streamforest.trees.tables import Floats
+
+FLAGGING_PROBABILITY = 0.5  # Above which the estimator's own `predict` says yes.
 
 Role = Literal["head", "embedding"]
 
@@ -44,11 +46,45 @@ class PushedModel:
         self._columns = match_columns(pushed.estimator, job)
         if getattr(pushed.estimator, "n_outputs_", 1) != 1:
             raise ModelError("the model predicts several outputs, and a result has room for one")
+        layout = Layout.of(job)
+        self._names = [layout.names[column] for column in self._columns]
+        self._categories = layout.find("category")
+        self._label = job.labels.field if job.labels else "a rare event"
+        # Only a RareEventClassifier's yes is known to be an anomaly. It is the one classifier that gives reasons.
+        is_silenced = job.labels and job.labels.alerts == "none"
+        self.may_flag = pushed.role == "head" and hasattr(pushed.estimator, "explain") and not is_silenced
         self._answer(np.zeros((1, len(self._columns))))  # Compiles its kernels.
 
     def describe(self, step: Step) -> dict[str, Column]:
         """The members that it gives the rows' results."""
+        if self.may_flag:  # It has predicted already.
+            return self._describe_shares(np.column_stack([1 - step.yes_probabilities, step.yes_probabilities]))
         return self._answer(step.values.take(self._columns, axis=1))
+
+    def predict_yes(self, step: Step) -> Floats:
+        """Each row's probability, from one that may flag."""
+        from streamforest.estimator import Hashed
+
+        shares: Floats = self.pushed.estimator.predict_proba(Hashed(step.values.take(self._columns, axis=1)))
+        return shares[:, 1]
+
+    def explain(self, step: Step, places: Indices) -> list[list[Reason]]:
+        """Why it has flagged the rows at these places."""
+        from streamforest.estimator import Hashed
+
+        estimator = self.pushed.estimator
+        values = step.values[places]
+        texts = {}
+        if step.rows.texts is not None:
+            texts = dict(zip(values[:, self._categories].flat, step.rows.texts[places].flat, strict=True))
+        explained: list[list[Reason]] = estimator.explain(Hashed(values.take(self._columns, axis=1), texts))
+        names = dict(zip(estimator._list_names(), self._names, strict=True))
+        for reasons, probability in zip(explained, step.yes_probabilities[places].tolist(), strict=True):
+            for reason in reasons:
+                reason.update(
+                    field=names[reason["field"]], kind="predicted", label=self._label, probability=probability
+                )
+        return explained
 
     def find_leaves(self, values: Floats) -> Leaves:
         """Of an embedding, for rows of the job's fields."""
@@ -66,7 +102,10 @@ class PushedModel:
             return {"embedding": estimator.apply(rows).tolist(), "embedding_version": Constant(self.pushed.id)}
         if not hasattr(estimator, "classes_"):
             return {"prediction": estimator.predict(rows).tolist(), "head": Constant(self.pushed.id)}
-        shares = estimator.predict_proba(rows)
+        return self._describe_shares(estimator.predict_proba(rows))
+
+    def _describe_shares(self, shares: Floats) -> dict[str, Column]:
+        estimator = self.pushed.estimator
         is_yes_or_no = estimator.classes_.tolist() == [0, 1]
         return {
             "prediction": estimator.classes_[shares.argmax(axis=1)].tolist(),

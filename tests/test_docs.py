@@ -60,7 +60,8 @@ def test_every_job_key_is_described():
 
 
 def test_the_metrics_page_lists_exactly_the_metrics():
-    listed = re.findall(r"^\| `([a-z]\w+)", (ROOT / "docs" / "metrics.md").read_text(), re.MULTILINE)
+    page = (ROOT / "docs" / "metrics.md").read_text()
+    listed = re.findall(r"^\| `(\w+)\S* \| (?:counter|gauge|histogram) \|", page, re.MULTILINE)
     served = [
         family.name + "_total" * (family.type == "counter")
         for family in Metrics(Processor(make_job(labels={"field": "y"}))).collect()

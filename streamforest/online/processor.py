@@ -59,7 +59,7 @@ class Processor:
 
     Examples
     --------
-    >>> processor = Processor(Job.from_dict({"name": "hosts", "fields": ["cpu"]}))
+    >>> processor = Processor({"name": "hosts", "fields": ["cpu"]})
     >>> results = processor.process({"cpu": 20 + number % 7} for number in range(2_000))
     >>> processor.process({"cpu": 97})["reasons"][0]["text"]
     'cpu 97, too high, expected 20 to 26'
@@ -109,7 +109,7 @@ class Processor:
 
         Examples
         --------
-        >>> processor = Processor(Job.from_dict({"name": "hosts", "fields": ["cpu"]}))
+        >>> processor = Processor({"name": "hosts", "fields": ["cpu"]})
         >>> [result["status"] for result in processor.process([{"cpu": 20}, {"cpu": "high"}])]
         ['warming_up', 'dead_letter']
         """
@@ -136,7 +136,7 @@ class Processor:
         Examples
         --------
         >>> import pandas as pd
-        >>> processor = Processor(Job.from_dict({"name": "hosts", "fields": ["cpu"]}))
+        >>> processor = Processor({"name": "hosts", "fields": ["cpu"]})
         >>> processor.process_frame(pd.DataFrame({"cpu": [20, "high"]}, index=["a", "b"]))["status"].to_dict()
         {'a': 'warming_up', 'b': 'dead_letter'}
         """
@@ -163,7 +163,7 @@ class Processor:
 
         Examples
         --------
-        >>> processor = Processor(Job.from_dict({"name": "hosts", "fields": ["cpu"], "output": {"embedding": True}}))
+        >>> processor = Processor({"name": "hosts", "fields": ["cpu"], "output": {"embedding": True}})
         >>> results = processor.process({"cpu": 20 + number % 7} for number in range(1_000))
         >>> processor.transform({"cpu": 25}).tolist() == results[-1]["embedding"]
         True
@@ -189,7 +189,7 @@ class Processor:
         Examples
         --------
         >>> settings = {"name": "web", "time": "at", "every": "1m", "fields": {"requests": {"take": "count"}}}
-        >>> processor = Processor(Job.from_dict(settings))
+        >>> processor = Processor(settings)
         >>> processor.process([{"at": "2026-01-01T00:00:10Z"}, {"at": "2026-01-01T00:00:20Z"}])
         []
         >>> [result["values"] for result in processor.flush()]
@@ -207,7 +207,7 @@ class Processor:
 
         Examples
         --------
-        >>> processor = Processor(Job.from_dict({"name": "hosts", "fields": {"disk": {"limit": 95}}}))
+        >>> processor = Processor({"name": "hosts", "fields": {"disk": {"limit": 95}}})
         >>> results = processor.process([{"disk": 40}] * 300 + [{"disk": 99}] * 10)
         >>> [(event["event"], event["reasons"][0]["field"]) for event in processor.take_events()]
         [('open', 'disk')]
@@ -231,7 +231,7 @@ class Processor:
 
         Examples
         --------
-        >>> processor = Processor(Job.from_dict({"name": "hosts", "fields": ["cpu"]}))
+        >>> processor = Processor({"name": "hosts", "fields": ["cpu"]})
         >>> results = processor.process([{"cpu": 20 + number % 7} for number in range(500)] + [{"cpu": 97}] * 10)
         >>> verdict_id = processor.accept(processor.take_events())
         >>> [event["cause"] for event in processor.take_events()]
@@ -254,7 +254,7 @@ class Processor:
 
         Examples
         --------
-        >>> processor = Processor(Job.from_dict({"name": "hosts", "fields": ["cpu"]}))
+        >>> processor = Processor({"name": "hosts", "fields": ["cpu"]})
         >>> results = processor.process([{"cpu": 20 + number % 7} for number in range(500)] + [{"cpu": 97}] * 10)
         >>> verdict_id = processor.dismiss(processor.take_events())
         >>> [event["cause"] for event in processor.take_events()]
@@ -281,7 +281,7 @@ class Processor:
 
         Examples
         --------
-        >>> processor = Processor(Job.from_dict({"name": "hosts", "entity": "host", "fields": ["cpu"]}))
+        >>> processor = Processor({"name": "hosts", "entity": "host", "fields": ["cpu"]})
         >>> verdict_id = processor.mute("web-*", seconds=3_600)
         """
         return self._give(make_mute(pattern, tags or {}, seconds, self._read_time()))
@@ -301,7 +301,7 @@ class Processor:
 
         Examples
         --------
-        >>> processor = Processor(Job.from_dict({"name": "hosts", "entity": "host", "fields": ["cpu"]}))
+        >>> processor = Processor({"name": "hosts", "entity": "host", "fields": ["cpu"]})
         >>> processor.undo(processor.mute("web-*", seconds=3_600))
         """
         if verdict_id not in self.pipeline.book.given:

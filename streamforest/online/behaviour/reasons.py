@@ -14,6 +14,7 @@ from streamforest.trees.tables import LARGEST_FLOAT, Floats
 
 RATE_FIELD = "(rate)"  # What a burst's reason names, since it tells of no field.
 _NOTABLE = 1.3  # One in twenty. A smaller surprise is a reason only if it is the largest.
+_LARGEST_SMALL_COUNT = 10  # Under it, a whole number's range would show decimals that it cannot have.
 _RANGE_DEVIATIONS = 2.0
 _LARGEST_LOGARITHM = 700.0
 _NOUNS = "key", "fingerprint", "token"  # That name an entity only if no other word does.
@@ -50,8 +51,9 @@ class BehaviourExplainer:
             return reason | {"typical": 0.0 if value > 0 else _find_size(mean)} | unusual
         typical = math.copysign(_find_size(mean), value)
         low, high = map(float, find_ranges(oddity, np.float64(value)))
-        if value.is_integer() and np.ceil(low) == np.floor(high) != value:  # Only one whole number is usual.
-            low = high = typical = float(np.ceil(low))
+        if value.is_integer() and np.ceil(low) <= np.floor(high) < _LARGEST_SMALL_COUNT:
+            low, high = float(np.ceil(low)), float(np.floor(high))
+            typical = min(max(typical, low), high)
         return reason | {"typical": typical, "kind": "high" if value > typical else "low", "low": low, "high": high}
 
     def _describe_burst(self, step: Step, row: int) -> Reason:

@@ -158,13 +158,13 @@ def test_a_huge_amount_of_either_sign_pages(processor, amount):
     assert story(processor) == [("open", "c1", None)]
 
 
-def test_a_count_that_is_always_one_is_no_news_at_two_and_has_no_range_or_trend():
+def test_a_count_that_is_always_one_is_no_news_at_two_and_has_a_whole_range_and_no_trend():
     fields = {"amount": None, "recent": {"take": "count", "over": "10m", "limit": 20}}
     processor = Processor(Job.from_dict(JOB | {"fields": fields}))
     processor.process(honest_payments())
     results = processor.process([pay(NOW + seconds) for seconds in (0, 500, 510, 520, 530, 540)])
     assert not results[1]["anomaly"]
-    assert "recent 6 in 10 minutes, too high, usually 1" in texts(results[-1])
+    assert "recent 6 in 10 minutes, too high, expected 1 to 2" in texts(results[-1])
 
 
 def test_a_direction_makes_a_move_harmless():

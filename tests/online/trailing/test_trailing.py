@@ -245,7 +245,7 @@ def test_a_busy_entity_pages_for_a_flood_and_not_by_chance(name):
     processor.process(payments[~is_flood])
     processor.flush()
     assert processor.take_events() == []
-    results = processor.process(payments[is_flood])
+    results = processor.process_frame(payments[is_flood])
     processor.flush()
     assert results["anomaly"].any() if name == "max" else processor.take_events()
 

@@ -5,15 +5,17 @@ import logging
 import numpy as np
 from numpy.typing import NDArray
 
+from streamforest.jit import kernel, kernel_in_place
 from streamforest.records.layout import Layout
 from streamforest.trees.tables import Floats
 
-# A NaN that arithmetic never gives. As a field's default, it lets records be decoded straight into floats.
+# NaNs that arithmetic never gives.
 _ABSENT_BITS = np.uint64(0x7FF8_0000_AB5E_0000)
 ABSENT = float(_ABSENT_BITS.view(np.float64))
-# Another, for something else in place of a number. It goes no further than `FieldReader`.
-_UNREADABLE_BITS = _ABSENT_BITS + np.uint64(1)
-UNREADABLE = float(_UNREADABLE_BITS.view(np.float64))
+# For something else in place of a number. It goes no further than `FieldReader`.
+UNREADABLE = float((_ABSENT_BITS + np.uint64(1)).view(np.float64))
+# For a value that the scanner leaves to a slower reader. It goes no further than `DocumentReader`.
+UNPARSED = float((_ABSENT_BITS + np.uint64(2)).view(np.float64))
 
 _ROWS_BEFORE_WARNING = 1_000  # Enough that a field which only some records have will have been seen.
 _MIXED_ROWS_BEFORE_WARNING = 20_000  # The same where each kind of record gives its own fields.
@@ -27,23 +29,69 @@ def is_absent(numbers: Floats) -> NDArray[np.bool_]:
     return absent
 
 
+def has_mark(numbers: Floats, mark: float) -> NDArray[np.bool_]:
+    marked: NDArray[np.bool_] = numbers.view(np.uint64) == np.float64(mark).view(np.uint64)
+    return marked
+
+
+def find_marked(numbers: Floats, mark: float) -> NDArray[np.intp]:
+    """Their places in the flattened table."""
+    return _find_marked(numbers.ravel().view(np.uint64), mark)
+
+
+@kernel
+def _find_marked(cells: NDArray[np.uint64], mark: float) -> NDArray[np.intp]:
+    bits = np.float64(mark).view(np.uint64)
+    count = 0
+    for place in range(len(cells)):  # Most often there is none, which SIMD tells quickly.
+        count += cells[place] == bits
+    places = np.empty(count, np.intp)
+    place = len(cells)
+    while count:
+        place -= 1
+        places[count - 1] = place
+        count -= cells[place] == bits
+    return places
+
+
 def take_unreadable(numbers: Floats) -> NDArray[np.bool_] | None:
     """Where they are UNREADABLE, if anywhere. Those become ABSENT."""
-    is_unreadable: NDArray[np.bool_] = numbers.view(np.uint64) == _UNREADABLE_BITS
-    if not is_unreadable.any():
+    if not len(find_marked(numbers, UNREADABLE)):
         return None
+    is_unreadable = has_mark(numbers, UNREADABLE)
     numbers[is_unreadable] = ABSENT
     return is_unreadable
 
 
 def find_empty_records(numbers: Floats) -> NDArray[np.intp]:
     """The rows that lack every field."""
-    empty = np.flatnonzero(is_absent(numbers[:, 0]))
-    for column in range(1, numbers.shape[1]):
-        if not len(empty):
-            break
-        empty = empty[is_absent(numbers[:, column].take(empty))]
-    return empty
+    return _find_empty_records(np.ascontiguousarray(numbers).view(np.uint64))
+
+
+@kernel
+def _find_empty_records(cells: NDArray[np.uint64]) -> NDArray[np.intp]:
+    empty = np.empty(len(cells), np.intp)
+    count = 0
+    for row in range(len(cells)):
+        column = 0
+        while column < cells.shape[1] and cells[row, column] == _ABSENT_BITS:
+            column += 1
+        empty[count] = row
+        count += column == cells.shape[1]
+    return empty[:count]
+
+
+def remove_marks(numbers: Floats) -> Floats:
+    """With every NaN the same, whether its field was absent or its bits were a producer's choice. May work in place."""
+    numbers = np.ascontiguousarray(numbers)
+    _remove_marks(numbers.ravel())
+    return numbers
+
+
+@kernel_in_place
+def _remove_marks(cells: Floats) -> None:
+    for place in range(len(cells)):
+        cells[place] = np.nan if np.isnan(cells[place]) else cells[place]
 
 
 class AbsentFields:

@@ -24,7 +24,7 @@ class Spans(NamedTuple):
     @classmethod
     def of(cls, items: Sequence[bytes]) -> "Spans":
         lengths = np.fromiter(map(len, items), np.int64, len(items))
-        return cls(b"".join(items), np.cumsum(lengths) - lengths, lengths)
+        return cls(b"".join(items), _find_starts(lengths), lengths)
 
     @classmethod
     def of_optional(cls, items: Sequence[bytes | None]) -> "Spans":
@@ -40,15 +40,16 @@ class Spans(NamedTuple):
 
     @classmethod
     def nulls(cls, count: int) -> "Spans":
-        return cls(b"", np.zeros(count, np.int64), np.full(count, NULL, np.int64))
+        lengths = np.empty(count, np.int64)
+        lengths.fill(NULL)
+        return cls(b"", np.zeros(count, np.int64), lengths)
 
     @classmethod
     def join(cls, parts: Sequence["Spans"]) -> "Spans":
         """In a buffer that holds nothing else."""
         data = b"".join([_gather(np.frombuffer(part.data, np.uint8), part.starts, part.lengths).data for part in parts])
         lengths = np.concatenate([part.lengths for part in parts])
-        sizes = np.maximum(lengths, 0)
-        return cls(data, np.cumsum(sizes) - sizes, lengths)
+        return cls(data, _find_starts(lengths), lengths)
 
     def take(self, rows: NDArray[np.intp] | slice) -> "Spans":
         return Spans(self.data, self.starts[rows], self.lengths[rows])
@@ -61,6 +62,17 @@ class Spans(NamedTuple):
     def to_list(self) -> list[bytes | None]:
         bounds = zip(self.starts.tolist(), self.lengths.tolist(), strict=True)
         return [None if length == NULL else self.data[start : start + length] for start, length in bounds]
+
+
+@kernel
+def _find_starts(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Of strings that lie end to end."""
+    starts = np.empty(len(lengths), np.int64)
+    size = 0
+    for row in range(len(lengths)):
+        starts[row] = size
+        size += max(lengths[row], 0)
+    return starts
 
 
 @kernel
@@ -123,17 +135,19 @@ class Batch:
     def of_file(
         cls, topic: str, first_offset: int, lines: NDArray[np.int64], values: Spans | None = None, **form: Any
     ) -> "Batch":
-        count = len(lines)
-        zeros = np.zeros(count, np.int64)
+        return cls.of_records(topic, first_offset, len(lines), values, lines=lines, **form)
+
+    @classmethod
+    def of_records(cls, topic: str, first_offset: int, count: int, values: Spans | None = None, **form: Any) -> "Batch":
+        """In one partition, and without keys or timestamps."""
         return cls(
             topic,
             partitions=np.zeros(count, np.int32),
-            offsets=first_offset + np.arange(count),
+            offsets=np.arange(first_offset, first_offset + count),
             timestamps=None,
             keys=Spans.nulls(count),
-            values=values or Spans(b"", zeros, zeros),
+            values=values or Spans(b"", np.zeros(count, np.int64), np.zeros(count, np.int64)),
             positions={0: first_offset + count},
-            lines=lines,
             **form,
         )
 

@@ -1,7 +1,7 @@
 """Which records pass a `where`."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,10 @@ Bools = NDArray[np.bool_]
 class Sources:
     """A batch's records by path, as numbers or as names. Each path is converted once."""
 
-    def __init__(self, fields: Fields, number_paths: list[str]) -> None:
+    def __init__(self, fields: Fields, columns: Mapping[str, int]) -> None:
+        """`columns` are those of the numbers, by path."""
         self._fields = fields
-        self._columns = {path: column for column, path in enumerate(number_paths)}
+        self._columns = columns
         self._names: dict[str, tuple[NDArray[np.intp], list[str | None]]] = {}
 
     def __len__(self) -> int:

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.job import Job
-from streamforest.records.absence import AbsentFields, find_empty_records, is_absent
+from streamforest.records.absence import AbsentFields, find_empty_records, is_absent, remove_marks
 from streamforest.records.batch import NULL, Batch, DeadLetter, Spans
+from streamforest.records.conditions import Sources
 from streamforest.records.envelopes import ENVELOPE_FORMATS, Envelopes
 from streamforest.records.fields import METRIC_FORMATS, FieldReader
 from streamforest.records.headers import VALUE_HEADERS, pass_on
@@ -58,7 +59,8 @@ class Decoder:
         scalar_paths = self._selector.scalar_paths
         wanted = Wanted(list(sources), scalar_paths, job.time, job.output.keep)
         self._kept_writer = KeptWriter(job.output.keep)
-        self._reader = FieldReader(sources, scalar_paths, job.zone, optional, job.input, wanted)
+        time_path = job.time if self._selector.is_time_alone else None
+        self._reader = FieldReader(sources, scalar_paths, job.zone, optional, job.input, wanted, time_path)
         self._envelopes = {format: Envelopes(wanted, format) for format in ENVELOPE_FORMATS}
         self._times = TimeReader(job.zone, job.day_first)
         layout = Layout.of(job)
@@ -83,11 +85,10 @@ class Decoder:
         """With `needs_keys`, a record without a Kafka key is a dead letter."""
         job = self._job
         everything = self._read(batch, batch.format or job.input.format)
-        fields, selected = self._keep_wanted(everything)
+        fields, sources, selected = self._keep_wanted(everything)
         faults = fields.faults
         labels = read_labels(fields, job.labels.field, job.labels.task) if job.labels and job.label_field else None
         _check_kafka_keys(fields, batch, needs_keys)
-        sources = self._selector.view(fields)
         named = self._namer.name(sources, selected.numbers, faults)
         tags, tag_texts = read_tags(job, sources) if job.tags else (None, {})
         keys = [key or "" for key in read_names(fields.scalars[job.join_field])] if job.join_field else None
@@ -98,8 +99,6 @@ class Decoder:
         numbers = named.numbers[good]
         self._absent_fields.observe(selected.numbers)
         is_unknown = is_absent(numbers) if self._has_kinds and not job.every else None
-        # From here on every NaN is the same, whether its field was absent or its bits were a producer's choice.
-        np.copyto(numbers, np.nan, where=np.isnan(numbers))
         counts = Counter(
             tombstone=int(np.count_nonzero(batch.values.lengths == NULL)),
             skipped=everything.n_skipped + len(everything.rows) - len(fields.rows),
@@ -108,7 +107,7 @@ class Decoder:
         headers = pass_on(batch.headers, VALUE_HEADERS) if job.output.headers and not job.every else None
         return Columns(
             rows=fields.rows[records],
-            numbers=numbers,
+            numbers=remove_marks(numbers),
             is_unknown=is_unknown,
             marks=None if fields.marks is None else _take_marks(fields.marks, records),
             tags=None if tags is None else tags[records],
@@ -130,26 +129,30 @@ class Decoder:
         return texts
 
     def _read(self, batch: Batch, format: str) -> Fields:
-        if batch.table or format not in self._envelopes:
+        if batch.table or format not in self._envelopes or not self._envelopes[format].may_be_in(batch):
             return self._reader.read(batch, format)
         opened = self._envelopes[format].open(batch)
         return opened.amend(self._reader.read(opened.batch, format))
 
-    def _keep_wanted(self, fields: Fields) -> tuple[Fields, Selected]:
+    def _keep_wanted(self, fields: Fields) -> tuple[Fields, Sources, Selected]:
         """A record that could not be decoded stays, since it may have been wanted."""
-        selected = self._selector.select(fields)
-        is_wanted = np.ones(len(fields.rows), np.bool_) if selected.is_wanted is None else selected.is_wanted
+        sources = self._selector.view(fields)
+        selected = self._selector.select(fields, sources)
         empty = find_empty_records(selected.numbers)
+        if selected.is_wanted is None and not len(empty):
+            return fields, sources, selected
+        is_wanted = np.ones(len(fields.rows), np.bool_) if selected.is_wanted is None else selected.is_wanted
         if self._has_kinds:
             is_wanted[empty] = False
         else:
             self._refuse_empty(fields, empty[is_wanted[empty]])
         is_wanted[list(fields.faults.reasons)] = True
         if is_wanted.all():
-            return fields, selected
+            return fields, sources, selected
         kept = np.flatnonzero(is_wanted)
         texts = None if selected.texts is None else selected.texts.take(kept, axis=0)
-        return fields.take(kept), Selected(selected.numbers.take(kept, axis=0), None, texts)
+        fields = fields.take(kept)
+        return fields, self._selector.view(fields), Selected(selected.numbers.take(kept, axis=0), None, texts)
 
     def _refuse_empty(self, fields: Fields, places: NDArray[np.intp]) -> None:
         if fields.is_unreadable is not None:
@@ -168,6 +171,8 @@ def _take_marks(marks: NDArray[Any], places: NDArray[np.intp] | slice) -> NDArra
 
 
 def _check_kafka_keys(fields: Fields, batch: Batch, needs_keys: bool) -> None:
+    if not needs_keys and len(batch.keys.data) <= MAX_KEY_BYTES:
+        return
     lengths = batch.keys.lengths[fields.rows]
     fields.faults.add_where(lengths > MAX_KEY_BYTES, f"the key is longer than {MAX_KEY_BYTES:,} bytes")
     if needs_keys:

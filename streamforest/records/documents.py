@@ -1,197 +1,108 @@
-"""Decoding JSON and MessagePack. A message holds a record, an array of them, several in a row, or Telegraf's batch.
+"""Reading a job's paths out of JSON or MessagePack."""
 
-Errors of every kind are caught: the bytes are a stranger's, and no message may end the job.
-"""
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-import json
-import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import partial
-from itertools import chain
-from typing import Any, NamedTuple
+import numpy as np
+from numpy.typing import NDArray
 
-import msgpack
-import msgspec
-
+from streamforest.records.absence import UNPARSED, UNREADABLE, find_marked, has_mark, is_absent
 from streamforest.records.batch import Spans
-from streamforest.records.faults import describe_error
-from streamforest.records.lines import join_objects
-from streamforest.records.parsed import MAX_RECORDS, TOO_MANY_RECORDS
-from streamforest.records.schema import Shape
-
-BATCH_KEY = "metrics"  # The only member of Telegraf's batch.
-_BATCH_START = b'{"%s":[{' % BATCH_KEY.encode()
-_SPACED_BATCH_START = re.compile(rb'\s*\{\s*"%s"\s*:\s*\[\s*\{' % BATCH_KEY.encode())
-_LINE_START = b'{"'
+from streamforest.records.faults import NOT_UTF8, Faults
+from streamforest.records.parsed import Fields
+from streamforest.records.scanner.batches import Scanned, Scanner
+from streamforest.records.scanner.tokens import GARBLED, decode_tokens
+from streamforest.records.values import Coded, Numbers, as_numbers, as_scalars
+from streamforest.trees.tables import Floats
 
 
-class Decoded(NamedTuple):
-    """Some messages' records. One that cannot be read is there, but empty."""
+class DocumentReader:
+    """`number_paths` has one for each element of a vector. `vector_sizes` are by path.
 
-    shape: Shape
-    objects: list[Any]
-    counts: list[int] | None  # By message, unless each holds one record.
-    reasons: dict[int, str]  # By record.
+    `time_path` is one of `scalar_paths` that is read only as a time.
+    """
 
+    def __init__(
+        self,
+        number_paths: Sequence[str],
+        vector_sizes: Mapping[str, int],
+        scalar_paths: Sequence[str],
+        kept_paths: Sequence[str],
+        time_path: str | None = None,
+    ) -> None:
+        self._time_path = time_path
+        self._number_paths = number_paths
+        self._vector_sizes = vector_sizes
+        # A vector has its size if it has its last element, and not the one after that.
+        bounds = [path for name, size in vector_sizes.items() for path in (name, f"{name}[{size}]")]
+        self._scanner = Scanner([*number_paths, *bounds], [*scalar_paths, *kept_paths])
+        find_column = self._scanner.find_column
+        self._number_columns = np.array(list(map(find_column, number_paths)), np.intp)
+        self._is_in_order = self._number_columns.tolist() == list(range(len(number_paths)))
+        self._scalar_columns = {path: find_column(path) for path in scalar_paths}
+        self._kept_columns = list(map(find_column, kept_paths))
 
-class Decoders:
-    """Each gives a message's records, of the type `record`."""
-
-    def __init__(self, record: Any, *, opens_batches: bool) -> None:
-        self._record = record
-        self._opens_batches = opens_batches
-        self._json = msgspec.json.Decoder(record, strict=False)
-        self._json_array = msgspec.json.Decoder(list[record], strict=False)
-        batch = msgspec.defstruct("Batch", [(BATCH_KEY, list[record])], forbid_unknown_fields=True)
-        self._json_batch = msgspec.json.Decoder(batch, strict=False)
-        self._msgpack = msgspec.msgpack.Decoder(record | list[record], strict=False)
-        self.decode_one_msgpack = msgspec.msgpack.Decoder(record, strict=False).decode
-
-    def decode_joined_json(self, messages: Spans) -> list[Any] | None:
-        """The usual case in one call. None unless each message is one record."""
-        joined = join_objects(messages, _BATCH_START if self._opens_batches else b"")
-        objects: list[Any] = self._json.decode_lines(joined.data)
-        return objects if len(objects) == len(messages.starts) else None
-
-    def decode_json(self, message: bytes) -> list[Any]:
-        if message.lstrip().startswith(b"["):
-            return self._json_array.decode(message)
-        if self._opens_batches and _SPACED_BATCH_START.match(message):
-            with suppress(msgspec.DecodeError):
-                return list(getattr(self._json_batch.decode(message), BATCH_KEY))
-            if self._is_batch(json.loads(message)):
-                raise msgspec.ValidationError("Expected records")  # For a looser attempt.
-        return self._json.decode_lines(message) or [self._json.decode(message)]
-
-    def decode_json_leniently(self, message: bytes) -> list[Any]:
-        """Many producers write NaN and Infinity, which are not strictly JSON."""
-        document = json.loads(message.decode("utf-8-sig"))
-        if self._opens_batches and self._is_batch(document):
-            document = document[BATCH_KEY]
-        return self.convert(document if isinstance(document, list) else [document])
-
-    def decode_msgpack(self, message: bytes) -> list[Any]:
-        try:
-            decoded = self._msgpack.decode(message)
-        except msgspec.DecodeError as error:
-            if "trailing" not in str(error):
-                raise
-            return list(map(self.decode_one_msgpack, _split_msgpack(message)))
-        return decoded if isinstance(decoded, list) else [decoded]
-
-    def convert(self, records: list[Any]) -> list[Any]:
-        return [msgspec.convert(record, self._record, strict=False) for record in records]
-
-    @staticmethod
-    def _is_batch(document: Any) -> bool:
-        return isinstance(document, dict) and list(document) == [BATCH_KEY] and isinstance(document[BATCH_KEY], list)
-
-
-class DocumentDecoder:
-    """Decodes messages into the quickest of `shapes` that fits them all."""
-
-    def __init__(self, shapes: Sequence[Shape], paths: Sequence[str]) -> None:
-        # A job that names a path into it has its own use for that member.
-        opens_batches = not any(re.match(rf"{BATCH_KEY}($|[.\[])", path) for path in paths)
-        self._choices = [(shape, Decoders(shape.struct, opens_batches=opens_batches)) for shape in shapes]
-
-    def decode(self, messages: Spans, format: str) -> Decoded:
-        for shape, decoders in self._choices:
-            try:
-                return Decoded(shape, *_decode_all(decoders, messages, format), {})
-            except msgspec.ValidationError:
+    def read(self, values: Spans, rows: NDArray[np.intp], format: str) -> Fields:
+        scanned = self._scanner.scan(values if len(rows) == len(values.starts) else values.take(rows), format)
+        faults = Faults()
+        faults.reasons = scanned.reasons
+        numbers = self._read_numbers(values.data, scanned, format, faults)
+        for name, size in self._vector_sizes.items():
+            self._check_vector(name, size, scanned, numbers, faults)
+        scalars: dict[str, Sequence[Any]] = {}
+        for path, column in self._scalar_columns.items():
+            if path == self._time_path and _are_epoch_numbers(scanned.numbers[:, column]):
+                scalars[path] = Numbers(scanned.numbers[:, column].copy())
                 continue
-            except Exception:  # No other shape would help.
-                break
-        shape, decoders = self._choices[-1]
-        return _gather(shape, [salvage(decoders, message or b"", format) for message in messages.to_list()])
+            starts, ends = scanned.tokens[column]
+            found = _decode(values.data, starts, ends, format, faults)
+            scalars[path] = Coded(found.codes, as_scalars(found.distinct), is_compact=True)
+        kept = []
+        for column in self._kept_columns:
+            starts, ends = scanned.tokens[column]
+            kept.append(list(decode_tokens(values.data, starts, ends, format)[0]))
+        return Fields(rows[scanned.messages], numbers, scalars, faults, n_skipped=scanned.n_empty, kept=kept)
 
-    def convert(self, messages: list[list[Any]]) -> Decoded:
-        """Each holds Python objects, and a `Failure` for what could not be read."""
-        everything = list(chain.from_iterable(messages))
-        for shape, decoders in self._choices:
-            with suppress(Exception):
-                return Decoded(shape, decoders.convert(everything), _count(messages), {})
-        shape, decoders = self._choices[-1]
-        return _gather(shape, [[_convert_one(decoders, record) for record in records] for records in messages])
+    def _read_numbers(self, data: bytes, scanned: Scanned, format: str, faults: Faults) -> Floats:
+        if self._is_in_order:
+            numbers = np.ascontiguousarray(scanned.numbers[:, : len(self._number_columns)])
+        else:
+            numbers = scanned.numbers.take(self._number_columns, axis=1)
+        unparsed = find_marked(numbers, UNPARSED)
+        if len(unparsed):
+            records, places = np.divmod(unparsed, numbers.shape[1])
+            starts, ends = scanned.tokens[self._number_columns[places], :, records].T
+            found = _decode(data, starts, ends, format, faults, records)
+            numbers[records, places] = as_numbers(found.distinct)[found.codes]
+        return numbers
 
-
-class Failure:
-    """In place of a record."""
-
-    def __init__(self, reason: str) -> None:
-        self.reason = reason
-
-
-def salvage(decoders: Decoders, message: bytes, format: str) -> list[Any]:
-    """Its records, with a `Failure` for each line that cannot be read, or for the whole."""
-    if format == "msgpack":
-        return _attempt(decoders.decode_msgpack, message, "MessagePack")
-    records = _salvage_json(decoders, message)
-    if not (records and isinstance(records[0], Failure)):
-        return records
-    lines = list(filter(bytes.strip, message.split(b"\n")))
-    # Only then is a line surely a record, and not a part of one that spreads over several.
-    if 1 < len(lines) <= MAX_RECORDS and lines[0].rstrip().endswith(b"}") and lines[0].startswith(_LINE_START):
-        return list(chain.from_iterable(map(partial(_salvage_json, decoders), lines)))
-    return records
+    def _check_vector(self, name: str, size: int, scanned: Scanned, numbers: Floats, faults: Faults) -> None:
+        first = self._number_paths.index(f"{name}[0]")
+        elements = numbers[:, first : first + size]
+        whole = scanned.numbers[:, self._scanner.find_column(name)]
+        is_given = ~np.isnan(whole) | has_mark(whole, UNREADABLE) | has_mark(whole, UNPARSED)
+        is_long = ~is_absent(scanned.numbers[:, self._scanner.find_column(f"{name}[{size}]")])
+        is_short = is_given & is_absent(elements[:, -1])
+        faults.add_where(is_long | is_short, f"wrong size in {name}: expected {size} numbers")
+        faults.add_where(has_mark(elements, UNREADABLE).any(axis=1), f"wrong type in {name}: expected {size} numbers")
 
 
-def _salvage_json(decoders: Decoders, message: bytes) -> list[Any]:
-    try:
-        return decoders.decode_json(message)
-    except Exception:
-        return _attempt(decoders.decode_json_leniently, message, "JSON")
+def _are_epoch_numbers(numbers: Floats) -> bool:
+    """True and false have been scanned as 1 and 0, but are no times."""
+    return np.count_nonzero(numbers > 1) == len(numbers)
 
 
-def _convert_one(decoders: Decoders, record: Any) -> Any:
-    return record if isinstance(record, Failure) else _attempt(decoders.convert, [record], "data")[0]
-
-
-def _attempt(decode: Callable[[Any], list[Any]], message: Any, format_name: str) -> list[Any]:
-    try:
-        return decode(message)
-    except Exception as error:
-        return [Failure(describe_error(error, format_name))]
-
-
-def _decode_all(decoders: Decoders, messages: Spans, format: str) -> tuple[list[Any], list[int] | None]:
-    if format == "json" and (objects := decoders.decode_joined_json(messages)) is not None:
-        return objects, None
-    data = messages.data
-    bounds = zip(messages.starts.tolist(), (messages.starts + messages.lengths).tolist(), strict=True)
-    encoded = [data[start:end] for start, end in bounds]
-    if format == "msgpack":
-        with suppress(msgspec.DecodeError):
-            return list(map(decoders.decode_one_msgpack, encoded)), None
-    records = list(map(decoders.decode_json if format == "json" else decoders.decode_msgpack, encoded))
-    return list(chain.from_iterable(records)), _count(records)
-
-
-def _count(messages: list[list[Any]]) -> list[int]:
-    counts = list(map(len, messages))
-    if max(counts, default=0) > MAX_RECORDS:
-        raise OverflowError
-    return counts
-
-
-def _gather(shape: Shape, messages: list[list[Any]]) -> Decoded:
-    messages = [records if len(records) <= MAX_RECORDS else [Failure(TOO_MANY_RECORDS)] for records in messages]
-    objects = list(chain.from_iterable(messages))
-    reasons = {place: record.reason for place, record in enumerate(objects) if isinstance(record, Failure)}
-    for place in reasons:
-        objects[place] = shape.struct()
-    return Decoded(shape, objects, _count(messages), reasons)
-
-
-def _split_msgpack(message: bytes) -> list[bytes]:
-    unpacker = msgpack.Unpacker(max_buffer_size=0)
-    unpacker.feed(message)
-    parts: list[bytes] = []
-    start = 0
-    while start < len(message) and len(parts) <= MAX_RECORDS:
-        unpacker.skip()
-        parts.append(message[start : unpacker.tell()])
-        start = unpacker.tell()
-    return parts
+def _decode(
+    data: bytes,
+    starts: NDArray[np.int64],
+    ends: NDArray[np.int64],
+    format: str,
+    faults: Faults,
+    records: NDArray[np.intp] | None = None,
+) -> Coded:
+    """`records` are those of the tokens, unless each record has one."""
+    values, is_whole = decode_tokens(data, starts, ends, format)
+    if not is_whole:
+        garbled = np.flatnonzero(np.array([value is GARBLED for value in values.distinct])[values.codes])
+        faults.add((garbled if records is None else records[garbled]).tolist(), NOT_UTF8)
+    return values

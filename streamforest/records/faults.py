@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from streamforest.records.batch import Batch, DeadLetter
 
+NOT_UTF8 = "the record's text is not UTF-8"
+
 
 class Faults:
     """A place counts the batch's records, tombstones aside. A record keeps the first reason that it is given."""
@@ -22,7 +24,7 @@ class Faults:
             self.reasons.setdefault(place, reason)
 
     def add_where(self, is_faulty: NDArray[np.bool_], reason: str) -> None:
-        self.add(np.flatnonzero(is_faulty).tolist(), reason)
+        self.add(is_faulty.nonzero()[0].tolist(), reason)
 
     def take(self, places: NDArray[np.intp]) -> "Faults":
         """`places` rise, and include every faulty one."""
@@ -73,7 +75,7 @@ class Faults:
 def describe_error(error: Exception, format_name: str) -> str:
     """A dead letter's reason, which quotes no value."""
     if isinstance(error, UnicodeError):
-        return "the record's text is not UTF-8"
+        return NOT_UTF8
     if isinstance(error, RecursionError):
         return "the record is nested too deeply"
     if isinstance(error, msgspec.ValidationError):

@@ -1,11 +1,11 @@
 """Reading named fields out of a batch, whatever its format."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 from functools import cache, partial
-from operator import methodcaller
 from typing import Any, Protocol
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,23 +15,20 @@ from streamforest.job.sections import Input
 from streamforest.records.absence import take_unreadable
 from streamforest.records.batch import NULL, Batch, Spans, Table
 from streamforest.records.converters import Converter, choose_converter
-from streamforest.records.documents import Decoded, DocumentDecoder, Failure
+from streamforest.records.documents import DocumentReader
 from streamforest.records.faults import Faults, describe_error
 from streamforest.records.formats.influx import InfluxReader
-from streamforest.records.keeping import KeptShape, read_kept
 from streamforest.records.layout import Layout
 from streamforest.records.parsed import Fields
-from streamforest.records.schema import make_shapes
-from streamforest.records.values import read_vectors
+from streamforest.records.values import as_plain, read_vectors
 from streamforest.records.wanted import Wanted
 
 METRIC_FORMATS = "influx", "otlp"
 _OWN_TIME_PATH = "time"  # For the time that those formats keep apart from their values.
-_VALUES_PER_CHUNK = 4_096  # Few enough Python objects to stay in the processor's cache.
-_LEAST_CHUNK_ROWS = 64  # Or else the work for each chunk would outweigh that gain.
+_PACKER = msgspec.msgpack.Encoder(enc_hook=as_plain)
+_EMPTY_RECORD = _PACKER.encode({})
 
 Rows = NDArray[np.intp]
-_Decode = Callable[[DocumentDecoder], Decoded]  # Of some messages, with either of a reader's decoders.
 
 
 class _MetricReader(Protocol):
@@ -42,6 +39,7 @@ class FieldReader:
     """Reads `fields` into columns of numbers, and each of `scalars` into a sequence.
 
     A table may lack the columns in `optional`. `zone` is for its times that have no offset.
+    `time_path` is one of `scalars` that is read only as a time.
     """
 
     def __init__(
@@ -52,6 +50,7 @@ class FieldReader:
         optional: Sequence[str] = (),
         settings: Input | None = None,
         wanted: Wanted | None = None,
+        time_path: str | None = None,
     ) -> None:
         self.layout = Layout.of_fields(fields)
         self._zone = zone
@@ -61,17 +60,16 @@ class FieldReader:
         self._scalar_paths = list(dict.fromkeys(scalars))
         self._vector_sizes = {name: field.size for name, field in fields.items() if field.size}
         self._other_paths = [*self._vector_sizes, *self._scalar_paths]
-        shapes = make_shapes(self._number_paths, self._other_paths, len(self._vector_sizes))
         self._kept_paths = wanted.kept if wanted else ()
-        paths = [*self._number_paths, *self._other_paths, *self._kept_paths]
-        self._documents = DocumentDecoder(shapes, paths)
-        self._kept_documents = DocumentDecoder([KeptShape(self._kept_paths)], paths)
+        self._documents = DocumentReader(
+            self.layout.names, self._vector_sizes, self._scalar_paths, self._kept_paths, time_path
+        )
         self._find_converter = cache(partial(choose_converter, settings=settings or Input(), wanted=wanted or Wanted()))
         self._find_metric_reader = cache(partial(_make_metric_reader, self.layout.names, self._scalar_paths))
         self._find_kept_reader = cache(partial(_make_metric_reader, [], self._kept_paths))
 
     def read(self, batch: Batch, format: str) -> Fields:
-        rows = np.flatnonzero(batch.values.lengths != NULL)
+        rows = (batch.values.lengths != NULL).nonzero()[0]
         if batch.table:
             fields = self._read_table(batch.table, rows)
         elif format in METRIC_FORMATS:
@@ -79,8 +77,9 @@ class FieldReader:
         elif converter := self._find_converter(format):
             fields = self._read_converted(batch, rows, converter)
         else:
-            fields = self._read_documents(batch.values, rows, format)
-        return fields._replace(is_unreadable=take_unreadable(fields.numbers))
+            fields = self._documents.read(batch.values, rows, format)
+        is_unreadable = take_unreadable(fields.numbers)
+        return fields if is_unreadable is None else fields._replace(is_unreadable=is_unreadable)
 
     def _read_table(self, table: Table, rows: Rows) -> Fields:
         faults = Faults()
@@ -107,55 +106,19 @@ class FieldReader:
         return fields._replace(kept=list(map(list, kept.scalars.values())))
 
     def _read_converted(self, batch: Batch, rows: Rows, converter: Converter) -> Fields:
-        def convert(message: bytes | None) -> list[Any]:
+        """Each message's records are written again as MessagePack, which costs a tenth of what converting them does."""
+        packed = []
+        reasons = {}
+        for place, message in enumerate(converter.find_messages(batch).take(rows).to_list()):
             try:
-                return converter.convert(message or b"", batch.schemas)
+                packed.append(_PACKER.encode(converter.convert(message or b"", batch.schemas)))
             except Exception as error:
-                return [Failure(describe_error(error, converter.name))]
-
-        def prepare(messages: Spans) -> _Decode:
-            return methodcaller("convert", list(map(convert, messages.to_list())))
-
-        return self._read_chunks(converter.find_messages(batch), rows, prepare)
-
-    def _read_documents(self, values: Spans, rows: Rows, format: str) -> Fields:
-        return self._read_chunks(values, rows, lambda messages: methodcaller("decode", messages, format))
-
-    def _read_chunks(self, values: Spans, rows: Rows, prepare: Callable[[Spans], _Decode]) -> Fields:
-        faults = Faults()
-        counts = np.ones(len(rows), np.intp)
-        parts = [np.empty((0, len(self._number_paths)))]
-        others: list[list[Any]] = [[] for _ in self._other_paths]
-        kept: list[list[Any]] = [[] for _ in self._kept_paths]
-        n_records = 0
-        for chunk in self._cut_chunks(len(rows)):
-            decode = prepare(values.take(rows[chunk]))
-            decoded = decode(self._documents)
-            if kept:
-                for index, part in read_kept(decode(self._kept_documents), decoded).items():
-                    kept[index] += part
-            if decoded.counts is not None:
-                counts[chunk] = decoded.counts
-            for place, reason in decoded.reasons.items():
-                faults.add([n_records + place], reason)
-            chunk_numbers, chunk_others = decoded.shape.read(decoded.objects)
-            parts.append(chunk_numbers)
-            for index, part in chunk_others.items():
-                others[index] += part
-            n_records += len(decoded.objects)
-        numbers = np.concatenate(parts)
-        if self._vector_sizes:
-            plain = numbers
-            numbers = np.empty((n_records, len(self.layout.names)))
-            numbers[:, self._number_columns] = plain
-        scalars: dict[str, Sequence[Any]] = dict(zip(self._other_paths, others, strict=True))
-        n_empty = int(np.count_nonzero(counts == 0))
-        fields = Fields(np.repeat(rows, counts), numbers, scalars, faults, n_skipped=n_empty, kept=kept)
-        return self._fill_vectors(fields)
-
-    def _cut_chunks(self, n_messages: int) -> Iterable[slice]:
-        size = max(_LEAST_CHUNK_ROWS, _VALUES_PER_CHUNK // (len(self.layout.names) + 1))
-        return (slice(first, first + size) for first in range(0, n_messages, size))
+                packed.append(_EMPTY_RECORD)
+                reasons[place] = describe_error(error, converter.name)
+        fields = self._documents.read(Spans.of(packed), np.arange(len(rows)), "msgpack")
+        records = np.searchsorted(fields.rows, list(reasons)).tolist()
+        fields.faults.reasons.update(zip(records, reasons.values(), strict=True))
+        return fields._replace(rows=rows[fields.rows])
 
     def _fill_vectors(self, fields: Fields) -> Fields:
         for name, size in self._vector_sizes.items():

@@ -21,6 +21,7 @@ _Schema = TypeVar("_Schema")
 _ID_MAGIC = 0
 _GUID_MAGIC = 1
 _PREFIX_BYTES = {_ID_MAGIC: 5, _GUID_MAGIC: 17}
+FIRST_BYTES = bytes(_PREFIX_BYTES.keys())
 _NO_PREFIX = b"\xff"  # In place of a damaged header, so that the record's own first bytes are not taken for an id.
 _MAX_PROBLEM_CHARACTERS = 200
 

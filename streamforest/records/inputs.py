@@ -1,11 +1,9 @@
 """Batches from what a program holds: dicts, bytes or a frame."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 import msgspec
-import numpy as np
 
 from streamforest.errors import InputError
 from streamforest.records.batch import Batch, Spans, Table
@@ -28,22 +26,18 @@ def as_batch(records: Iterable[Any], topic: str, first_offset: int, paths: Seque
     """Of a frame, only the columns that may hold `paths` are looked at."""
     if find_library(records):
         frame: Any = records
-        batch = Batch.of_file(topic, first_offset, np.arange(len(frame)), table=_read_frame(frame, paths))
-    elif hasattr(records, "iloc") or hasattr(type(records), "columns"):
+        return Batch.of_records(topic, first_offset, len(frame), table=_read_frame(frame, paths))
+    if hasattr(records, "iloc") or hasattr(type(records), "columns"):
         raise InputError(f"records are dicts, bytes, or a pandas or polars DataFrame, not a {type(records).__name__}")
-    else:
-        items = list(records)
-        encoded, format = _encode(items)
-        batch = Batch.of_file(topic, first_offset, np.arange(len(items)), Spans.of(encoded), format=format)
-    return replace(batch, lines=None)  # Unlike a file, these are never refused whole for their dates.
+    encoded, format = _encode(list(records))
+    return Batch.of_records(topic, first_offset, len(encoded), Spans.of(encoded), format=format)
 
 
 def _encode(items: list[Any]) -> tuple[list[bytes], str | None]:
     """Each item's bytes, and their format unless it is the job's."""
     kinds = set(map(type, items))
-    has_encoded = any(issubclass(kind, _ENCODED) for kind in kinds)
-    has_mappings = any(issubclass(kind, Mapping) for kind in kinds)
-    if has_encoded and not has_mappings:
+    has_mappings = dict in kinds or any(issubclass(kind, Mapping) for kind in kinds)
+    if not has_mappings and any(issubclass(kind, _ENCODED) for kind in kinds):
         return list(map(_as_bytes, items)), None
     try:
         return list(map(_ENCODER.encode, as_builtins(items))), "msgpack"

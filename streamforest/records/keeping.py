@@ -1,11 +1,8 @@
-"""`output.keep`: reading some of each record's values as they are, and writing them as one line of JSON."""
+"""`output.keep`: writing some of each record's values, as they are, in one line of JSON."""
 
 import logging
-import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -14,80 +11,12 @@ import numpy as np
 from streamforest.job import MAX_PATH_PARTS
 from streamforest.job.sections import OMITTED
 from streamforest.records.batch import Spans
-from streamforest.records.documents import Decoded
-from streamforest.records.wanted import Wanted
-from streamforest.trees.tables import Floats
+from streamforest.records.values import as_plain
 
 MAX_KEPT_BYTES = 8 * 1024  # Of one record's values. Each open incident has them in every checkpoint.
-_UNREAD = object()  # In place of a value that could not be read. JSON cannot hold it.
-_STEP = re.compile(r"\.|\[([0-9]{1,9})\]")
-_INDEX = re.compile(r"[0-9]{1,9}")
 _CONTAINERS = dict, list, tuple
 
 log = logging.getLogger(__name__)
-
-
-class KeptShape:
-    """A `Shape` that gives each path's value whatever its type, and whatever else the job reads in or around it."""
-
-    def __init__(self, paths: Sequence[str]) -> None:
-        self._paths = paths
-        self._members = {key: f"member{index}" for index, key in enumerate(sorted(Wanted(others=paths).first_keys))}
-        members = [(member, Any, msgspec.field(default=None, name=key)) for key, member in self._members.items()]
-        self.struct: Any = msgspec.defstruct("Kept", members)
-
-    def read(self, objects: list[Any]) -> tuple[Floats, dict[int, list[Any]]]:
-        by_key = {key: list(map(attrgetter(member), objects)) for key, member in self._members.items()}
-        columns = {}
-        for column, path in enumerate(self._paths):
-            values = by_key[path]
-            for key, rest in _split(path):
-                inner = [_find(holder, rest) for holder in by_key[key]]
-                values = [outer if new is None else new for outer, new in zip(values, inner, strict=True)]
-            columns[column] = values
-        return np.empty((len(objects), 0)), columns
-
-
-def read_kept(kept: Decoded, judged: Decoded) -> dict[int, list[Any]]:
-    """Each path's values, for the records of `judged`. One reading of a message may fail without the other."""
-    _, columns = kept.shape.read(kept.objects)
-    for values in columns.values():
-        for place in kept.reasons:
-            values[place] = _UNREAD
-    kept_counts = kept.counts or [1] * len(kept.objects)
-    judged_counts = judged.counts or [1] * len(judged.objects)
-    if kept_counts == judged_counts:
-        return columns
-    aligned: dict[int, list[Any]] = {column: [] for column in columns}
-    start = 0
-    for count, wanted in zip(kept_counts, judged_counts, strict=True):
-        for column, values in columns.items():
-            aligned[column] += values[start : start + count] if count == wanted else [_UNREAD] * wanted
-        start += count
-    return aligned
-
-
-@cache
-def _split(path: str) -> list[tuple[str, str]]:
-    """Each key that could lead inwards, and the rest of the path. Any other dot is a part of a key."""
-    return [(path[: step.start()], (step[1] or "") + path[step.end() :]) for step in _STEP.finditer(path)]
-
-
-def _find(holder: Any, path: str) -> Any:
-    if not isinstance(holder, _CONTAINERS):
-        return None
-    value = _step_into(holder, path)
-    if value is None:
-        for key, rest in _split(path):
-            if (value := _find(_step_into(holder, key), rest)) is not None:
-                break
-    return value
-
-
-def _step_into(holder: Any, key: str) -> Any:
-    if isinstance(holder, dict):
-        return holder.get(key)
-    return holder[int(key)] if _INDEX.fullmatch(key) and int(key) < len(holder) else None
 
 
 class KeptWriter:
@@ -97,7 +26,7 @@ class KeptWriter:
         self._paths = paths
         members = [(f"value{index}", Any, msgspec.field(name=path)) for index, path in enumerate(paths)]
         self._struct: Any = msgspec.defstruct("Kept", members, gc=False)
-        self._encoder = msgspec.json.Encoder(enc_hook=_as_plain)
+        self._encoder = msgspec.json.Encoder(enc_hook=as_plain)
         self._warned_of: set[str] = set()
 
     def write(self, columns: Sequence[Sequence[Any]]) -> Spans:
@@ -155,11 +84,3 @@ def _is_storable(value: Any, depth: int = 0) -> bool:
             return False
         value = value.values()
     return depth < MAX_PATH_PARTS and all(_is_storable(item, depth + 1) for item in value)
-
-
-def _as_plain(value: Any) -> Any:
-    """Readers mark some numbers and texts with types of their own."""
-    for kind in (int, str):
-        if isinstance(value, kind):
-            return kind(value)
-    raise TypeError

@@ -94,7 +94,7 @@ def read_times(fields: Fields, path: str, reader: TimeReader, batch: Batch) -> F
     if batch.table and len(batch) and batch.offsets[0] == 0:
         refuse_day_numbers(seconds)
 
-    unread = np.flatnonzero(np.isnan(seconds)).tolist()
+    unread = np.isnan(seconds).nonzero()[0].tolist()
     if not unread:
         return seconds
     ambiguous = [place for place in unread if is_ambiguous(values[place])]

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from streamforest.job import MAX_PATH_PARTS
-from streamforest.records.batch import NULL, Batch
-from streamforest.records.documents import Decoders, Failure, salvage
+from streamforest.records.batch import NULL, Batch, Spans
 from streamforest.records.formats.influx import is_line_protocol, read_influx_samples
 from streamforest.records.parsed import Sample
-
-_DECODERS = Decoders(dict[Any, Any], opens_batches=True)
+from streamforest.records.scanner.batches import Scanner
+from streamforest.records.scanner.tokens import decode_tokens
 
 
 def guess_format(message: bytes) -> str | None:
@@ -22,7 +21,7 @@ def guess_format(message: bytes) -> str | None:
         if is_otlp(message):
             return "otlp"
     for format in ("json", "msgpack"):
-        if _read_documents(message, format):
+        if _read_documents(Spans.of([message]), format):
             return format
     return "influx" if is_line_protocol(message) else None
 
@@ -36,11 +35,8 @@ def read_samples(batch: Batch, format: str) -> list[Sample]:
         from streamforest.records.formats.otlp import read_otlp_samples
 
         return list(read_otlp_samples(batch, rows))
-    return [
-        Sample(row, flatten(record))
-        for row in rows.tolist()
-        for record in _read_documents(batch.values.item(row) or b"", format)
-    ]
+    found = _read_documents(batch.values.take(rows), format)
+    return [Sample(int(rows[message]), flatten(record)) for message, record in found]
 
 
 def flatten(record: dict[Any, Any]) -> dict[str, Any]:
@@ -59,5 +55,10 @@ def _walk(record: dict[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str
             yield f"{prefix}{key}", value
 
 
-def _read_documents(message: bytes, format: str) -> list[dict[Any, Any]]:
-    return [record for record in salvage(_DECODERS, message, format) if not isinstance(record, Failure)]
+def _read_documents(messages: Spans, format: str) -> list[tuple[int, dict[Any, Any]]]:
+    """Each record that can be read, with its message's place."""
+    scanned = Scanner([], [], gives_records=True).scan(messages, format)
+    starts, ends = scanned.tokens[0]
+    records, _ = decode_tokens(messages.data, starts, ends, format)
+    found = zip(scanned.messages.tolist(), records, strict=True)
+    return [(message, record) for message, record in found if isinstance(record, dict)]

@@ -41,6 +41,7 @@ class Selector:
         # What a reader is to fetch. A path that is wanted both ways is read as text.
         self.scalar_paths = [path for path in dict.fromkeys(named) if path]
         scalar_paths = set(self.scalar_paths)
+        self.is_time_alone = named.count(job.time) == 1 and job.time not in job.judged_paths  # It has no other use.
         self.sources = {path: vectors.get(path, Field()) for path in job.judged_paths if path not in scalar_paths}
         self._source_names = Layout.of_fields(self.sources).names
         self._source_columns = {name: column for column, name in enumerate(self._source_names)}
@@ -51,26 +52,28 @@ class Selector:
         }
         self._picks = np.array([self._plain_columns.get(name, 0) for name in self._layout.names], np.intp)
         is_plain = not any(field.is_shaped for field in self._fields.values())
+        self._worked_out = []  # The other fields: each with its path, and its columns.
+        first = 0
+        for name, field in self._fields.items():
+            columns = slice(first, first + (field.size or 1))
+            first = columns.stop
+            if name not in self._plain_columns:
+                self._worked_out.append((field, field.find_path(name), columns))
         self._is_identity = is_plain and self._source_names == self._layout.names
 
     def view(self, fields: Fields) -> Sources:
-        return Sources(fields, self._source_names)
+        return Sources(fields, self._source_columns)
 
-    def select(self, fields: Fields) -> Selected:
-        sources = self.view(fields)
+    def select(self, fields: Fields, sources: Sources) -> Selected:
         is_wanted = sources.find_passing(self._where) if self._where else None
         if self._is_identity:
             return Selected(fields.numbers, is_wanted, None)
         # Plain fields are copied in one pass, and the others are filled in after that.
         has_plain = bool(self._plain_columns)
         numbers = fields.numbers.take(self._picks, axis=1) if has_plain else np.empty((len(sources), len(self._picks)))
-        first = 0
-        for name, field in self._fields.items():
-            own = numbers.T[first : first + (field.size or 1)]
-            first += len(own)
-            if name in self._plain_columns:
-                continue
-            own[:] = self._read(field.find_path(name), field, fields, sources)
+        for field, path, columns in self._worked_out:
+            own = numbers.T[columns]
+            own[:] = self._read(path, field, fields, sources)
             if field.take == "share":
                 np.copyto(own, 0.0, where=~sources.find_passing(field.where) & ~is_absent(own))
             elif field.over and not field.by:  # The record adds nothing to the span, but still has its value.

@@ -12,11 +12,13 @@ import numpy as np
 from dateutil import parser
 
 from streamforest.errors import InputError
+from streamforest.jit import kernel
 from streamforest.records.formats.dates import read_dates
+from streamforest.records.values import Coded, Numbers, take_values
 from streamforest.trees.tables import Floats
 
 _LATEST_SECONDS = 1e11  # The year 5138. A larger number is in a smaller unit.
-_SMALLER_UNITS = "milliseconds", "microseconds", "nanoseconds"
+_N_SMALLER_UNITS = 3  # Milliseconds, microseconds and nanoseconds.
 _MONTHS = 12
 _DAY_AND_MONTH = re.compile(r"\s*(?P<first>\d\d?)(?P<separator>[/.-])(?P<second>\d\d?)(?P=separator)\d\d")
 _EPOCH = re.compile(r"\s*\d+(\.\d*)?([eE]\+?\d+)?\s*")
@@ -47,16 +49,24 @@ class TimeReader:
         With `looks_ahead`, the date that decides the order also counts for the values before it. With `must_decide`,
         it is an error if none does and most values need it.
         """
-        values = values if isinstance(values, list) else list(values)
-        try:
-            times = np.fromiter(msgspec.convert(values, list[float]), np.float64, len(values))
-        except (msgspec.ValidationError, UnicodeError):
-            times = self._read_dates(values)
-            rest = np.flatnonzero(np.isnan(times))
-            if len(rest):
-                others = list(map(values.__getitem__, rest.tolist()))
-                times[rest] = self._read_mixed(others, looks_ahead, len(values) / 2 if must_decide else math.inf)
+        if isinstance(values, Numbers):
+            return as_epoch_seconds(values.array)
+        if isinstance(values, Coded):
+            times = self._read_common(values.distinct)[values.codes]
+        else:
+            times = self._read_common(list(values))
+        rest = np.isnan(times).nonzero()[0]
+        if len(rest):
+            others = list(take_values(values, rest))
+            times[rest] = self._read_mixed(others, looks_ahead, len(values) / 2 if must_decide else math.inf)
         return as_epoch_seconds(times)
+
+    def _read_common(self, values: list[Any]) -> Floats:
+        """If all are numbers, those. Or else the dates that a kernel reads, and NaN for the rest."""
+        try:
+            return np.fromiter(msgspec.convert(values, list[float]), np.float64, len(values))
+        except (msgspec.ValidationError, UnicodeError):
+            return self._read_dates(values)
 
     def _read_dates(self, values: list[Any]) -> Floats:
         try:
@@ -106,11 +116,19 @@ class TimeReader:
 
 def as_epoch_seconds(times: Floats) -> Floats:
     """Of epoch numbers in any unit, which their size tells."""
-    for _ in _SMALLER_UNITS:
-        is_smaller = times >= _LATEST_SECONDS
-        if is_smaller.any():
-            times = np.divide(times, 1_000, out=times.copy(), where=is_smaller)
-    return as_known_seconds(times)
+    return _as_epoch_seconds(np.ascontiguousarray(times, np.float64))
+
+
+@kernel
+def _as_epoch_seconds(times: Floats) -> Floats:
+    seconds = np.empty(len(times))
+    for row in range(len(times)):
+        time = times[row]
+        for _ in range(_N_SMALLER_UNITS):
+            if time >= _LATEST_SECONDS:
+                time /= 1_000
+        seconds[row] = time if 0 <= time < _LATEST_SECONDS else np.nan
+    return seconds
 
 
 def as_known_seconds(seconds: Floats) -> Floats:

@@ -35,11 +35,15 @@ Scalar = str | int | float | bool | None
 
 
 class Coded(Sequence[Any]):
-    """Values of which few are distinct, each as its place among those. Some of `distinct` may be unused, or alike."""
+    """Values of which few are distinct, each as its place among those. Some of `distinct` may be unused, or alike.
 
-    def __init__(self, codes: NDArray[np.intp], distinct: list[Any]) -> None:
+    `is_compact` tells that few are alike, so it would not pay to look for those.
+    """
+
+    def __init__(self, codes: NDArray[np.intp], distinct: list[Any], *, is_compact: bool = False) -> None:
         self.codes = codes
         self.distinct = distinct
+        self.is_compact = is_compact
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -57,9 +61,24 @@ class Coded(Sequence[Any]):
         return Coded(codes, self.distinct + other.distinct)
 
 
+class Numbers(Sequence[float]):
+    """Values that are all numbers, and so need no Python objects."""
+
+    def __init__(self, array: Floats) -> None:
+        self.array = array
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self.array[place].tolist()
+
+
 def take_values(values: Sequence[Any], places: NDArray[np.intp]) -> Sequence[Any]:
     if isinstance(values, Coded):
-        return Coded(values.codes[places], values.distinct)
+        return Coded(values.codes[places], values.distinct, is_compact=values.is_compact)
+    if isinstance(values, Numbers):
+        return Numbers(values.array[places])
     return list(map(values.__getitem__, places.tolist()))
 
 
@@ -101,6 +120,14 @@ def _as_scalar(value: Any) -> Any:
         return None
 
 
+def as_plain(value: Any) -> Any:
+    """For an encoder. Readers mark some numbers and texts with types of their own."""
+    for kind in (int, str):
+        if isinstance(value, kind):
+            return kind(value)
+    raise TypeError
+
+
 def as_text(value: Any) -> str | None:
     """`200`, `200.0` and `"200"` are one text. Null, NaN and the empty text are none."""
     if isinstance(value, str):
@@ -129,6 +156,8 @@ def factorize_names(values: Sequence[Any]) -> tuple[NDArray[np.intp], list[str |
 
     Where few values repeat, the names are not made distinct.
     """
+    if isinstance(values, Coded) and values.is_compact:
+        return values.codes, read_names(values.distinct)
     if isinstance(values, Coded):
         codes, names = factorize_names(values.distinct)
         return codes[values.codes], names

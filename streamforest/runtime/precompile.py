@@ -114,6 +114,7 @@ def _precompile_regrouping() -> None:
 
 def _precompile_reading(format: str) -> None:
     read_dates([""], is_utc=True)
+    Processor(Job.from_dict({"name": "any", "fields": ["a"]})).process(b'{"schema": {}, "payload": {"a": "-"}}')
     if format not in METRIC_FORMATS:
         return
     settings = {"name": "any", "input": {"format": format}, "entity": "host", "every": "1m", "fields": ["made.up"]}

@@ -46,7 +46,7 @@ def test_ordinary_input(record, expected):
         (b'{"a": "secret', "not valid JSON"),
         (b'{"a": "secret"}', "wrong type in a: expected a number"),
         (b'{"b": ["secret"]}', "wrong type in b: expected a number"),
-        (b'["secret"]', "wrong type in the record: expected object, got str"),
+        (b'["secret"]', "wrong type in the record: expected an object"),
         (b"null", "wrong type in the record"),
         (b'{"c": "secret"}', "none of the job's fields"),
         ('{"a": 1}'.encode("utf-16"), "not UTF-8"),

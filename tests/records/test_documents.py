@@ -58,7 +58,7 @@ def test_messagepack_may_too_and_has_a_type_for_times():
     records = [{"a": 1, "t": msgpack.Timestamp(5)}, {"a": 2}]
     fields = read([msgpack.packb(records), b"".join(map(msgpack.packb, records))], scalars=["t"], format="msgpack")
     assert (fields.rows.tolist(), fields.numbers[:, 0].tolist()) == ([0, 0, 1, 1], [1, 2, 1, 2])
-    assert fields.scalars["t"] == [5, None] * 2
+    assert list(fields.scalars["t"]) == [5, None] * 2
 
 
 def test_a_member_named_metrics_is_not_always_a_batch():
@@ -88,7 +88,7 @@ def test_paths_reach_into_arrays(path):
     records = [{"disks": [0, {"used": [7], "name": "b"}]}, {"disks": [{"used": [1]}]}, {"disks": "none"}, {path: 9}]
     fields = read([json.dumps(record).encode() for record in records], [path], ["disks[1].name"])
     assert list_numbers(fields) == [[7], [None], [None], [9]]
-    assert fields.scalars["disks[1].name"] == ["b", None, None, None]
+    assert list(fields.scalars["disks[1].name"]) == ["b", None, None, None]
 
 
 @pytest.mark.parametrize("value", ["", "-", "0.010, 0.020", {"x": 1}, [1]])
@@ -97,7 +97,7 @@ def test_an_unreadable_value_costs_only_itself(value):
     fields = read([json.dumps(record).encode() for record in records], ["a", "b.c"], ["name"])
     assert list_numbers(fields) == [[1, None], [2, 0.5]]
     assert fields.is_unreadable.tolist() == [[False, True], [False, False]]
-    assert fields.scalars["name"] == [value if isinstance(value, str) else None, "x"]
+    assert list(fields.scalars["name"]) == [value if isinstance(value, str) else None, "x"]
     assert not fields.faults.reasons
 
 

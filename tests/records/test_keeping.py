@@ -73,7 +73,7 @@ def test_each_record_keeps_its_own_among_bad_and_unwanted_ones(caplog):
         '[{"amount": 1, "id": 4}, {"v": "no vector", "id": 5}]',
         '{"amount": 1, "id": 6}\n{"cut\n{"amount": 1, "id": 7}',
     ]
-    expected = [{"id": 1}, {"id": 3}, "dead_letter", "dead_letter", {"id": 6}, {"id": 7}, "dead_letter"]
+    expected = [{"id": 1}, {"id": 3}, "dead_letter", {"id": 4}, "dead_letter", {"id": 6}, {"id": 7}, "dead_letter"]
     assert keep(job, messages) == expected
     assert "kept field" not in caplog.text
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.jit import inline, kernel
+from streamforest.jit import as_int, inline, kernel
 
 Bytes = NDArray[np.uint8]
 
@@ -20,19 +20,28 @@ _SLOTS_PER_PATH = 8  # So that the search for an unwanted key nearly always ends
 
 def index_paths(paths: Sequence[str]) -> NDArray[Any]:
     """From each path's hash to its place. A forged hash gains a producer nothing that the path itself would not."""
-    slots = np.zeros(1 << (_SLOTS_PER_PATH * len(paths)).bit_length(), _SLOT)
+    hashes = [_hash_path(np.frombuffer(path.encode(), np.uint8)) for path in paths]
+    return index_hashes(np.array(hashes, np.uint64), np.arange(len(paths)))
+
+
+def index_hashes(hashes: NDArray[np.uint64], columns: NDArray[np.int64]) -> NDArray[Any]:
+    slots = np.zeros(1 << (_SLOTS_PER_PATH * len(hashes)).bit_length(), _SLOT)
     slots["column"] = UNWANTED
-    for column, path in enumerate(paths):
-        _enter(slots, np.frombuffer(path.encode(), np.uint8), column)
+    _enter(slots, hashes, columns)
     return slots
 
 
 @kernel
-def _enter(slots: NDArray[Any], path: Bytes, column: int) -> None:
-    hashed = add_bytes(EMPTY_HASH, path)
-    slot = slots[_find_slot(slots, hashed)]
-    slot["hash"] = hashed
-    slot["column"] = column
+def _hash_path(path: Bytes) -> np.uint64:
+    return add_bytes(EMPTY_HASH, path)
+
+
+@kernel
+def _enter(slots: NDArray[Any], hashes: NDArray[np.uint64], columns: NDArray[np.int64]) -> None:
+    for index in range(len(hashes)):
+        slot = slots[_find_slot(slots, hashes[index])]
+        slot["hash"] = hashes[index]
+        slot["column"] = columns[index]
 
 
 @inline
@@ -67,6 +76,12 @@ def add_bytes(hashed: np.uint64, text: Bytes) -> np.uint64:
 def mix(hashed: np.uint64) -> np.uint64:
     mixed = (hashed ^ (hashed >> np.uint64(32))) * _MIXER
     return mixed ^ (mixed >> np.uint64(32))
+
+
+@inline
+def byte_at(data: Bytes, place: int) -> int:
+    """An unsigned index spares the test for a negative one."""
+    return as_int(data[np.uint64(place)])
 
 
 @inline

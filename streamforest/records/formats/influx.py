@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from streamforest.records.absence import ABSENT
 from streamforest.records.batch import Batch
-from streamforest.records.faults import Faults
+from streamforest.records.faults import NOT_UTF8, Faults
 from streamforest.records.formats.hashing import index_paths
 from streamforest.records.formats.influx_lines import FIELD, MEASUREMENT, PROBLEMS, TAG, scan
 from streamforest.records.formats.words import factorize_words, parse_decimals
@@ -142,7 +142,7 @@ def _read_scalars(data: bytes, hits: NDArray[Any], n_lines: int, faults: Faults)
     own_codes, distinct = _decode(data, hits)
     if None in distinct:
         is_garbled = np.array([value is None for value in distinct])
-        faults.add(hits["line"][is_garbled[own_codes]].tolist(), "the record's text is not UTF-8")
+        faults.add(hits["line"][is_garbled[own_codes]].tolist(), NOT_UTF8)
     codes = np.full(n_lines, len(distinct))
     codes[hits["line"]] = own_codes
     return Coded(codes, [*distinct, None])

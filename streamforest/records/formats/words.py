@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
+from streamforest.records.formats.floats import make_float
 from streamforest.records.formats.hashing import Bytes, load_word
 
 Places = NDArray[np.int64]
 
 _MINUS, _DOT, _ZERO, _NINE, _SIGNED, _UNSIGNED = b"-.09iu"
-_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # All that a float holds exactly.
 _LARGEST_PREFIX = 10**17  # One more digit still fits in 63 bits.
 _MULTIPLIER = np.uint64(secrets.randbits(64) | 1)  # Unknown to producers, who could otherwise make words collide.
 
@@ -20,10 +20,7 @@ _MULTIPLIER = np.uint64(secrets.randbits(64) | 1)  # Unknown to producers, who c
 def parse_decimals(
     data: Bytes, starts: Places, ends: Places, may_have_suffix: NDArray[np.bool_]
 ) -> NDArray[np.float64]:
-    """Plain decimals such as `-1.5`, or `15i` and `15u`, and NaN for anything else, which is left to a slower reader.
-
-    Up to 15 digits they are exact. Longer ones may be one unit off in the last binary place.
-    """
+    """Plain decimals such as `-1.5`, or `15i` and `15u`, and NaN for what is left to a slower reader."""
     numbers = np.empty(len(starts))
     for row in range(len(starts)):
         numbers[row] = _parse_decimal(data, starts[row], ends[row], may_have_suffix[row])
@@ -47,9 +44,9 @@ def _parse_decimal(data: Bytes, start: int, end: int, may_have_suffix: bool) -> 
         else:
             return np.nan
     n_decimals = 0 if dot < 0 else end - 1 - dot
-    if start == end or n_decimals >= len(_POWERS_OF_TEN):
+    if start == end:
         return np.nan
-    number: float = digits / _POWERS_OF_TEN[n_decimals]
+    number = make_float(np.uint64(digits), -n_decimals)
     return -number if is_negative else number
 
 

@@ -19,7 +19,7 @@ from streamforest.job.sections import Input
 from streamforest.records.batch import Spans
 from streamforest.records.decode import Decoder
 from streamforest.records.envelopes import Envelopes
-from streamforest.records.scanning import find_holding, find_opening
+from streamforest.records.searching import find_holding, find_opening
 from streamforest.records.structured import guess_format, has_envelopes, read_plain
 from streamforest.records.wanted import Wanted
 from tests.registry import ConfluentRegistry, batch_of, decode

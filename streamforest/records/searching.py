@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.jit import kernel
+from streamforest.jit import inline, kernel, kernel_in_place
 from streamforest.records.batch import Spans
 
 _Bytes = NDArray[np.uint8]
@@ -23,6 +23,49 @@ def find_holding(values: Spans, key: bytes) -> NDArray[np.bool_]:
     return np.zeros(len(values.starts), np.bool_)
 
 
+class Signs:
+    """One of `first_bytes`, either of `openings` right after the first byte, or `key` anywhere."""
+
+    def __init__(self, first_bytes: bytes, openings: tuple[bytes, bytes], key: bytes) -> None:
+        self._signs = tuple(map(_as_array, (first_bytes, *openings, key)))
+
+    def may_be_in(self, values: Spans) -> bool:
+        return _may_have_signs(_as_array(values.data), values.starts, values.lengths, *self._signs)
+
+
+@kernel_in_place
+def _may_have_signs(
+    data: _Bytes,
+    starts: NDArray[np.int64],
+    lengths: NDArray[np.int64],
+    first_bytes: _Bytes,
+    opening: _Bytes,
+    other_opening: _Bytes,
+    key: _Bytes,
+) -> bool:
+    first, end = len(data), 0
+    for row in range(len(starts)):
+        if lengths[row] <= 0:
+            continue
+        message = data[starts[row] : starts[row] + lengths[row]]
+        for byte in first_bytes:
+            if message[0] == byte:
+                return True
+        if _opens_with(message, opening) or _opens_with(message, other_opening):
+            return True
+        first = min(first, starts[row])
+        end = max(end, starts[row] + lengths[row])
+    return _may_hold(data[first:end], key)
+
+
+@inline
+def _opens_with(message: _Bytes, key: _Bytes) -> bool:
+    size = 0
+    while size < min(len(key), len(message) - 1) and message[1 + size] == key[size]:
+        size += 1
+    return size == len(key)
+
+
 def _as_array(data: bytes) -> _Bytes:
     return np.frombuffer(data, np.uint8)
 
@@ -33,15 +76,11 @@ def _find_opening(
 ) -> NDArray[np.bool_]:
     is_opening = np.zeros(len(starts), np.bool_)
     for row in range(len(starts)):
-        if lengths[row] > len(key):
-            size = 0
-            while size < len(key) and data[starts[row] + 1 + size] == key[size]:
-                size += 1
-            is_opening[row] = size == len(key)
+        is_opening[row] = _opens_with(data[starts[row] : starts[row] + max(lengths[row], 0)], key)
     return is_opening
 
 
-@kernel
+@kernel_in_place
 def _may_hold(data: _Bytes, key: _Bytes) -> bool:
     """Compares four of the key's bytes, without a branch, so that SIMD does it many times as fast as `bytes.find`."""
     last = len(key) - 1

@@ -34,7 +34,7 @@ from streamforest.online.learning.episodes import Episodes
 from streamforest.online.learning.learner import FIRST_MODEL_ROWS, Learner
 from streamforest.online.learning.rebuilding import Rebuilder
 from streamforest.online.reasons import Explainer
-from streamforest.online.rows import Indices, Rows
+from streamforest.online.rows import Indices, Rows, count_partitions
 from streamforest.online.scoring.pushed import PushedModel
 from streamforest.online.scoring.scorer import Scorer
 from streamforest.online.scoring.temporal import TemporalScore
@@ -132,12 +132,13 @@ class Pipeline:
 
     def run(self, rows: Rows, wall: float | None, *, learns: bool) -> list[Step]:
         """`wall` is the present, for a live job."""
-        self._reserve_partitions(int(rows.partitions.max(initial=0)) + 1)
+        self._reserve_partitions(count_partitions(rows.partitions))
         if self.inheritance.donor:
             self._reserve_partitions(self.n_partitions)
             self.inheritance.settle(spared=self.ledger.slots)
         stages = self.stages if learns else self._judging
         steps: list[Step] = []
+        n_rows = len(rows)
         done = 0
         while True:
             if learns and (self.learner.rows_to_review <= 0 or self.learner.has_lost_model):
@@ -146,25 +147,27 @@ class Pipeline:
                 now = self.clock.latest
                 self.supervisor.deliver(now, now, takes_carried=self.leads)
                 self.learner.revise_head(now)
-            if done == len(rows):
+            if done == n_rows:
                 return steps
             size = self.learner.rows_to_review if learns else LONGEST_STEP
             size = self._leave_room_for_spans(size)
             if learns and self.supervisor:
                 size = min(size, self.supervisor.rows_to_check)
-            size = self._follow_verdicts(rows.times[done : done + size])
+            if self.book.next_change < math.inf:
+                size = self._follow_verdicts(rows.times[done : done + size])
             step = Step(self._take_fitting(rows, done, size), self.learner.model, wall)
+            size = len(step)
             step.pushed = self.pushed
             self._pass_notices()
-            self._reserve_entities(len(step))
+            self._reserve_entities(size)
             self.inheritance.welcome(step.rows)
             if self._frozen:
                 self._preserve(step.rows)
             for stage in stages:
                 stage.process(step)
-            self._pass_notices(step.nows)
+            self._pass_notices(step)
             steps.append(step)
-            done += len(step)
+            done += size
             self._has_shared_state = True
 
     def count_unable_to_page(self) -> int:
@@ -221,8 +224,7 @@ class Pipeline:
         return self.grouper.take_events()
 
     def take_notices(self) -> list[Notice]:
-        """For the replica that leads, if this is another."""
-        self._pass_notices()
+        """For the replica that leads, if this is another. Call `take_events` first."""
         notices = self._notices
         self._notices = []
         return notices
@@ -313,8 +315,6 @@ class Pipeline:
 
     def _follow_verdicts(self, times: Floats) -> int:
         """Apply those that are due before the first of these rows. Gives how many to take until the next may be."""
-        if self.book.next_change == math.inf:
-            return len(times)
         now = self.clock.latest  # Not a row's own time, of which a wrong one would end a mute.
         if now >= self.book.next_change:
             apply_verdicts(self.book, self.ledger, self.registry, now, given_by=now)
@@ -328,10 +328,12 @@ class Pipeline:
         self.registry.capacity = max(_LEAST_CAPACITY, self._all_slots - self.trailing.n_bytes // self._entity_bytes)
         return min(size, self.trailing.rows_to_sweep)
 
-    def _pass_notices(self, nows: Floats = _NO_TIMES) -> None:
+    def _pass_notices(self, step: Step | None = None) -> None:
         notices = self.ledger.take_notices()
+        if not (notices or self.grouper.is_waiting):
+            return
         if self.leads:
-            self.grouper.follow(notices, nows)
+            self.grouper.follow(notices, step.nows if step else _NO_TIMES)
         else:
             self._notices += [notice for _, notice in notices]
 
@@ -378,11 +380,7 @@ class Pipeline:
         self._reserve_entities(1)  # Strangers are given the last slot.
         step.slots = self.registry.look_up(entities)
         step.times = times
-        step.nows = np.full(len(step), self.clock.latest)
-        step.intervals = np.zeros(len(step))
-        step.answers = np.zeros(len(step), np.int8)
-        step.is_event = np.zeros(len(step), np.bool_)
-        step.is_unlearnt = np.zeros(len(step), np.bool_)
+        step.nows = self.clock.latest
         self.counters.peek(step)
         self.trailing.peek(step)
         self.computed.process(step)

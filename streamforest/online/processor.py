@@ -1,45 +1,34 @@
-"""The path of a record: decode it, put it in order, and run it through the stages."""
+"""A job as a Python object: records in, and results, events and verdicts as plain values."""
 
 import math
-from collections import Counter, deque
-from collections.abc import Collection, Iterable, Mapping
+from collections import deque
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-import numpy as np
 
 from streamforest.embed.similarity import nearest, similarity
 from streamforest.errors import InputError
 from streamforest.job.job import JobLike, as_job
+from streamforest.online.batches import BatchProcessor
 from streamforest.online.incidents.events import Event
 from streamforest.online.learning.rebuilding import Rebuilder
-from streamforest.online.ordering import Ordering
-from streamforest.online.pipeline import Pipeline
-from streamforest.online.regrouping.blocks import BlockReader
-from streamforest.online.regrouping.repeats import Repeats
-from streamforest.online.regrouping.routing import note_origins, route
-from streamforest.online.results import Outcome
-from streamforest.online.rows import Rows
-from streamforest.online.shaping.buckets import Buckets
 from streamforest.online.verdicts.verdict import Verdict, make_accept, make_dismiss, make_mute, make_undo
-from streamforest.plugins.guard import Fuse
-from streamforest.plugins.loading import require_plugins
 from streamforest.records.arranged import Arranged
-from streamforest.records.batch import Batch, DeadLetter, Spans
-from streamforest.records.decode import Decoder
+from streamforest.records.batch import Batch
 from streamforest.records.inputs import Library, as_batch, find_library
-from streamforest.records.label_messages import LabelDecoder
 from streamforest.trees.leaves import Leaves
 
 if TYPE_CHECKING:
     from streamforest.remote.schema_registry import Registry
 
 _MOST_UNTAKEN_EVENTS = 100_000
+_SINGLE_RECORDS = dict, bytes, str, Mapping  # A dict is a Mapping, but is recognised sooner as itself.
 
 
-class Processor:
+class Processor(BatchProcessor):
     """All that `streamforest run` does to a record, without Kafka. Each is scored before anything is learnt from it.
 
     The same records give the same results and incidents, however they are cut into calls, and across `save` and
@@ -66,21 +55,10 @@ class Processor:
     """
 
     def __init__(self, job: JobLike, rebuilder: Rebuilder | None = None) -> None:
-        job = as_job(job)
-        require_plugins(job)
-        self.job = job
-        self.fuse = Fuse()
-        self.learns = True
+        super().__init__(as_job(job), rebuilder or Rebuilder())
         self.may_ask_registry = True
-        self.decoder = Decoder(job)
-        self.ordering = Ordering()
-        self.pipeline = Pipeline(job, rebuilder or Rebuilder())
-        self.buckets = Buckets(job, float(job.every), self.pipeline.mixing) if job.every else None
-        self.repeats = Repeats()
-        self.regroups_in_memory = False  # As a backtest does, where the live job regroups through Kafka.
-        self.awaits_regrouping = False  # Then the end of the regrouped topic is not the end of the input.
-        self.blocks = BlockReader(job)
-        self._label_decoders: dict[bool, LabelDecoder] = {}
+        self._topic = self.job.input.topic or self.job.name
+        self._paths = self.job.paths
         self._n_processed = 0  # By `process`, which numbers its records.
         self._library: Library | None = None  # Of the last records, if `process_frame` took them.
         self._registry: Registry | None = None
@@ -113,12 +91,10 @@ class Processor:
         >>> [result["status"] for result in processor.process([{"cpu": 20}, {"cpu": "high"}])]
         ['warming_up', 'dead_letter']
         """
-        if isinstance(records, Mapping | bytes | str):
-            results = self.process([records])
-            return results[0] if len(results) == 1 and not self.buckets else results
-        arranged = self._take(records)
+        is_single = isinstance(records, _SINGLE_RECORDS)
+        results = self._take([records] if is_single else records).list_dicts()
         self._library = None
-        return arranged.list_dicts()
+        return results[0] if is_single and len(results) == 1 and not self.buckets else results
 
     def process_frame(self, frame: Any) -> Any:
         """As `process`, but give a frame back for a frame.
@@ -170,7 +146,7 @@ class Processor:
         """
         from streamforest.online.transforming import find_published_leaves  # It copies processors, so imports this.
 
-        is_single = isinstance(records, Mapping | bytes | str)
+        is_single = isinstance(records, _SINGLE_RECORDS)
         leaves = find_published_leaves(self, self.make_batch([records] if is_single else records))
         return leaves[0] if is_single and len(leaves) == 1 else leaves
 
@@ -310,75 +286,9 @@ class Processor:
 
     def make_batch(self, records: Any) -> Batch:
         """Of what `process` takes, numbered on from its last record."""
-        batch = as_batch(records, self.job.input.topic or self.job.name, self._n_processed, self.job.paths)
-        is_encoded = len(batch) and batch.format is None and batch.table is None
+        batch = as_batch(records, self._topic, self._n_processed, self._paths)
+        is_encoded = batch.format is None and batch.table is None and len(batch)
         return self._add_schemas(batch) if is_encoded else batch
-
-    def process_batch(self, batch: Batch, wall: float | None = None) -> Outcome:
-        """`wall` is the present in epoch seconds, for a live job. No record's time can be after it."""
-        read, dead_letters, counts = self._read(batch)
-        bad_labels = self.receive_labels(batch.labels) if batch.labels else []
-        released = self.ordering.take(batch, read, dead_letters, wall)
-        rows = released.rows
-        timestamps = batch.timestamps
-        if batch.topic == self.job.regrouped_topic:
-            rows = self.repeats.remove(rows) if rows else None
-            timestamps = None if rows is None or rows.origins is None else rows.origins["timestamp"]
-        elif rows and self.regroups_in_memory:
-            rows = route(self.job, rows, self.pipeline.n_partitions)
-        if self.buckets:
-            rows = self._gather(self.buckets, rows, batch, wall)
-            counts.update(self.buckets.take_counts())
-            if wall is not None:
-                wall -= self.job.grace_seconds  # No bucket is any newer.
-        with self.fuse:
-            steps = [] if rows is None else self.pipeline.run(rows, wall, learns=self.learns)
-        counts["mixed"] = self.pipeline.mixing.take_count()
-
-        is_listening = wall is not None or batch.labels is not None
-        has_caught_up = not (batch.behind or batch.is_pause or self.ordering.has_due or self.awaits_regrouping)
-        if self.learns and is_listening and has_caught_up:
-            self.pipeline.catch_up()
-        idle = [partition for partition in batch.idle if partition not in self.ordering.partitions]
-        if idle and wall is not None:
-            self.pipeline.note_idle(idle, wall)
-        if wall is not None and has_caught_up:
-            self.pipeline.hurry(wall)
-        return Outcome(
-            self.job,
-            rows,
-            steps,
-            self.pipeline.explain,
-            released.dead_letters + bad_labels,
-            self.pipeline.take_events(is_end=batch.is_end),
-            counts,
-            released.positions,
-            self.pipeline.take_notices(),
-            timestamps,
-        )
-
-    def receive_labels(self, batch: Batch) -> list[DeadLetter]:
-        """Each counts once the stream has reached the time at which it was given, or has nothing more to read."""
-        if not (self.pipeline.supervisor and self.job.labels):
-            return []
-        is_file = batch.timestamps is None
-        if is_file not in self._label_decoders:
-            self._label_decoders[is_file] = LabelDecoder(self.job, self.job.labels, is_file=is_file)
-        decoder = self._label_decoders[is_file]
-        if self.decoder.day_first is not None:
-            decoder.day_first = self.decoder.day_first
-        messages = decoder.decode(batch)
-        self.pipeline.supervisor.receive(messages)
-        return messages.dead_letters
-
-    def drop(self, partitions: Collection[int]) -> None:
-        """Forget partitions that another replica now holds, or that start again elsewhere."""
-        for partition in partitions:
-            self.ordering.drop(partition)
-            self.repeats.drop(partition)
-            self.pipeline.drop(partition)
-            if self.buckets:
-                self.buckets.drop(partition)
 
     def snapshot_calls(self) -> dict[str, Any]:
         """What only `process` keeps."""
@@ -442,31 +352,3 @@ class Processor:
         from streamforest.online.result_frames import tabulate_results  # Arrow is slow to import.
 
         return tabulate_results(self.job, results, self._library, index)
-
-    def _gather(self, buckets: Buckets, rows: Rows | None, batch: Batch, wall: float | None) -> Rows | None:
-        """The buckets that close."""
-        closed = [buckets.add(rows, wall)] if rows else []
-        quiet = set(batch.idle)
-        if batch.topic != self.job.regrouped_topic:  # There, rows that are left out are repeats after a failure.
-            quiet.update(batch.positions)  # A partition that gives only unwanted records is as quiet as an empty one.
-        quiet.difference_update(batch.behind, self.ordering.partitions)
-        if wall is not None and quiet:
-            quiet.difference_update(np.flatnonzero(np.bincount(rows.partitions)).tolist() if rows else [])
-            closed.append(buckets.pass_time(quiet, wall) if quiet else None)
-        if batch.is_end:
-            closed.append(buckets.flush())
-        parts = [part for part in closed if part]
-        return Rows.join(parts) if parts else None
-
-    def _read(self, batch: Batch) -> tuple[Rows, list[DeadLetter], Counter[str]]:
-        if batch.topic == self.job.regrouped_topic:
-            return self.blocks.read(batch)
-        # In a topic that is read as it is, a stray record without a key may be in any partition.
-        needs_keys = bool(self.job.entity) and self.pipeline.n_partitions > 1 and not self.regroups_in_memory
-        columns = self.decoder.decode(batch, needs_keys=needs_keys)
-        rows = Rows.of(batch, columns)
-        if self.buckets:  # Their results have keys of their own, so these need not be carried along.
-            rows = replace(rows, keys=Spans.nulls(len(rows)))
-        if self.regroups_in_memory:
-            rows = note_origins(rows, batch, columns.rows)
-        return rows, columns.dead_letters, columns.counts

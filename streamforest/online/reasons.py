@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from streamforest.detectors.reasons import MOST_REASONS
+from streamforest.detectors.reasons import MOST_REASONS, NO_FIELD
 from streamforest.job import Job
 from streamforest.online.behaviour.reasons import BehaviourExplainer
 from streamforest.online.features.baselines import find_baselined
-from streamforest.online.incidents.faults import NO_FIELD
 from streamforest.online.incidents.limits import find_limits
 from streamforest.online.incidents.signs import choose_reasons, is_grave
 from streamforest.online.incidents.trends import TimeLeft
@@ -88,7 +87,8 @@ class Explainer:
         if step.is_new_breach[row]:
             first = [at_limits[step.breaches[row]]]
         elif (column := step.odd_fields[row]) != NO_FIELD:
-            low, high = step.peer_ranges[row].tolist()
+            low = float(step.peer_lows[row])
+            high = float(step.peer_highs[row])
             reason = {"field": self._all_names[column], "value": values[column], "typical": low / 2 + high / 2}
             first = [reason | {"kind": "peers", "low": low, "high": high}]
         return choose_reasons(first, at_limits.values(), reasons)

@@ -21,8 +21,10 @@ from streamforest.trees.tables import Floats
 
 Members = dict[str, Column]  # By name.
 
+_SCORED = Constant("scored")
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(eq=False)
 class Outcome:
     """Results are made only when they are asked for, in the format that is wanted."""
 
@@ -60,14 +62,16 @@ class Outcome:
     def arrange(self, batch: Batch) -> Arranged:
         """For the batch of one partition that gave this. Without buckets, each message has a result at least."""
         parts = self._make_columns()
+        rows = self.rows
+        is_plain = not (self.dead_letters or self.job.every)
+        if is_plain and rows is not None and rows.offsets.tobytes() == batch.offsets.tobytes():  # A row for each.
+            return Arranged(parts, rows.offsets, is_in_order=True)
         reasons = {letter.offset: letter.reason for letter in self.dead_letters}
         dead = np.fromiter(reasons, np.int64, len(reasons))
         letters = [_describe_unscored(batch, dead, "dead_letter", reason=list(reasons.values()))] if reasons else []
         if self.job.every:
             return Arranged(letters + parts, None)
-        scored = self.rows.offsets if self.rows else dead[:0]
-        if not reasons and len(scored) == len(batch) and not (self.rows and self.rows.parts.any()):
-            return Arranged(parts, scored)
+        scored = rows.offsets if rows else dead[:0]
         skipped = np.setdiff1d(batch.offsets, np.append(scored, dead))
         parts += [*letters, _describe_unscored(batch, skipped, "skipped")]
         return Arranged(parts, np.concatenate([scored, dead, skipped]))
@@ -78,7 +82,7 @@ class Outcome:
     def _describe(self, step: Step) -> Members:
         members = self._describe_own(step)
         if step.pushed and step.model is None:
-            members |= {"status": Constant("scored"), "model": Constant(step.pushed[0].pushed.id)}
+            members |= {"status": _SCORED, "model": Constant(step.pushed[0].pushed.id)}
             if step.is_flagged.any():
                 members |= {"anomaly": step.is_flagged.tolist(), "reasons": self._find_reasons(step)}
         for model in step.pushed:
@@ -95,11 +99,11 @@ class Outcome:
             members |= self._describe_buckets(step)
         if step.model is None:
             return members | _describe_scoreless("warming_up")
-        members["status"] = Constant("scored")
+        members["status"] = _SCORED
         members["score"] = step.scores.tolist()
         members["anomaly"] = step.is_flagged.tolist()
         members["model"] = Constant(step.model.id)
-        if step.is_flagged.any():
+        if np.count_nonzero(step.is_flagged):
             members["reasons"] = self._find_reasons(step)
         return members | _describe_predictions(step) | self._describe_embedding(step)
 

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamforest.jit import kernel_in_place
 from streamforest.records.batch import Batch, Spans
 from streamforest.records.decode import Columns
 from streamforest.records.ids import Ids, RecordIds, TextIds
@@ -40,7 +41,7 @@ _COLUMNS = (
 _SPANS = "keys", "kept", "headers"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)  # Never changed, but a frozen one would take 3 us to make.
 class Rows:
     """Rows as columns, in the order in which they are judged. A column that the job does not have is None."""
 
@@ -71,11 +72,13 @@ class Rows:
     @classmethod
     def of(cls, batch: Batch, columns: Columns) -> Self:
         readable = columns.rows
+        parts = np.zeros(len(readable), np.int32)
+        _number_parts(readable, parts)
         return cls(
             batch.topic,
             batch.partitions[readable],
             batch.offsets[readable],
-            _number_parts(readable),
+            parts,
             batch.keys.take(readable),
             _find_times(batch, columns),
             columns.numbers,
@@ -161,14 +164,16 @@ def take_rows(array: NDArray[Any], places: Indices | slice) -> Any:
     return array[places] if isinstance(places, slice) else array.take(places, axis=0)  # Thrice as fast as indexing.
 
 
-def _number_parts(messages: Indices) -> NDArray[np.int32]:
-    is_repeat = messages[1:] == messages[:-1]
-    if not is_repeat.any():
-        return np.zeros(len(messages), np.int32)
-    places = np.arange(len(messages), dtype=np.int32)
-    firsts = np.where(np.append(False, is_repeat), 0, places)
-    parts: NDArray[np.int32] = places - np.maximum.accumulate(firsts)
-    return parts
+def count_partitions(partitions: NDArray[np.int32]) -> int:
+    """One more than the highest."""
+    return int(partitions[partitions.argmax()]) + 1 if len(partitions) else 1  # For few rows, far quicker than `max`.
+
+
+@kernel_in_place
+def _number_parts(messages: Indices, parts: NDArray[np.int32]) -> None:
+    for row in range(1, len(messages)):
+        if messages[row] == messages[row - 1]:
+            parts[row] = parts[row - 1] + 1
 
 
 def _as_objects(values: list[Any] | None) -> Objects | None:
@@ -179,7 +184,7 @@ def _find_times(batch: Batch, columns: Columns) -> Floats:
     if columns.times is not None:
         return columns.times
     if batch.timestamps is None:  # In a file without times, each record counts as a second.
-        return batch.offsets[columns.rows].astype(np.float64) + 1
+        return batch.offsets[columns.rows] + 1.0
     milliseconds = batch.timestamps[columns.rows]
     is_time = (milliseconds >= 0) & (milliseconds < _LATEST_MILLISECONDS)
     return np.where(is_time, milliseconds / 1_000, np.nan)

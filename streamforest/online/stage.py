@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from streamforest.errors import ModelError
+from streamforest.jit import inline
 from streamforest.online.frozen import FrozenEntries, FrozenTable, as_byte_rows
 from streamforest.online.rows import Indices
 from streamforest.online.step import Step
@@ -149,6 +150,12 @@ class Pool(Table):
         is_member = self.array[slots] > 0
         members = self.find(slots[is_member])
         return {"is_member": is_member} | {name: read(table, members) for name, table in self._tables.items()}
+
+
+@inline
+def find_place(pool: NDArray[np.int32], slot: int) -> int:
+    """As `Pool.find`, for a kernel that is given the pool's own array."""
+    return int(pool[slot] - 1)
 
 
 class Stage:

@@ -16,10 +16,11 @@ from streamforest.records.inputs import find_library
 _LACKING = Constant(None)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Arranged:
     parts: list[ResultColumns]
     offsets: NDArray[np.int64] | None  # Of each result's record, part after part. None for buckets, which have many.
+    is_in_order: bool = False  # If that is known.
 
     @classmethod
     def join(cls, groups: Sequence["Arranged"]) -> Self:
@@ -62,4 +63,4 @@ class Arranged:
         return order
 
     def _put_in_order(self, values: list[Any]) -> list[Any]:
-        return values if self._order is None else list(map(values.__getitem__, self._order))
+        return values if self.is_in_order or self._order is None else list(map(values.__getitem__, self._order))

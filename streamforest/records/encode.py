@@ -22,7 +22,7 @@ _NEWLINE = ord("\n")
 _MSGPACK_INTEGERS = range(-(2**63), 2**64)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Constant:
     """A member that is the same in every result."""
 
@@ -32,7 +32,7 @@ class Constant:
         return repeat(self.value)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Sparse:
     """A member that only some results have."""
 
@@ -43,7 +43,7 @@ class Sparse:
         return map(self.by_row.get, range(self.n_rows), repeat(msgspec.UNSET))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Encoded:
     """A member that is JSON already."""
 
@@ -56,7 +56,7 @@ class Encoded:
 Column = list[Any] | Constant | Sparse | Encoded
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ResultColumns:
     """Results that have the same members. Each starts with its `id`."""
 

@@ -8,6 +8,7 @@ import pytest
 
 from streamforest.online.entities.pace import Pace
 from streamforest.online.stage import Stage
+from streamforest.online.step import DEFAULTS
 from streamforest.online.stored.models import pack_part, unpack_part
 from tests.online.stories import choose_cuts, make_processor, start, tell
 from tests.online.test_invariance import run_at_once
@@ -20,7 +21,7 @@ NOT_BY_ROW = "absences", "silences"
 def cut(step, first, end):
     piece = copy(step)
     piece.rows = step.rows.take(slice(first, end))
-    for name, value in vars(step).items():
+    for name, value in vars(step).items():  # The table is among them.
         if name in NOT_BY_ROW:
             setattr(piece, name, value[(first <= value["row"]) & (value["row"] < end)])
             getattr(piece, name)["row"] -= first
@@ -35,6 +36,18 @@ def join(values):
     if isinstance(values[0], tuple):
         return values[0]._make(map(join, zip(*values, strict=True)))
     return np.concatenate(values) if isinstance(values[0], np.ndarray) else values[0]
+
+
+def find_overwritten(before, after):
+    """The columns in which something other than a default has changed."""
+
+    def differs(one, other):
+        return (one != other) & ((one == one) | (other == other))
+
+    names = DEFAULTS.dtype.names
+    return [
+        name for name in names if (differs(before[name], DEFAULTS[name]) & differs(before[name], after[name])).any()
+    ]
 
 
 def read_tables(pipeline, but):
@@ -67,11 +80,14 @@ def check_stage(pipeline, stage):
         notices = []
         for first, piece in zip(cuts, pieces, strict=False):
             inputs = {name: value.tobytes() for name, value in vars(piece).items() if isinstance(value, np.ndarray)}
+            del inputs["table"]
+            before = piece.table.copy()
             process(piece)
+            assert not find_overwritten(before, piece.table), "it changed its input"
             assert all(getattr(piece, name).tobytes() == data for name, data in inputs.items()), "it changed its input"
             notices += [(first + row, notice) for row, notice in pipeline.ledger.take_notices()]
         assert stage is pipeline.registry or read_tables(pipeline, but=stage) == others, "it changed another's state"
-        for name in vars(pieces[0]).keys() - vars(step).keys():
+        for name in {"table", *vars(pieces[0]).keys() - vars(step).keys()}:
             for first, piece in zip(cuts, pieces, strict=False) if name in NOT_BY_ROW else ():
                 getattr(piece, name)["row"] += first
             setattr(step, name, join([getattr(piece, name) for piece in pieces]))

@@ -10,7 +10,7 @@ from streamforest.online.behaviour.bursts import POPULATION_RHYTHM
 from streamforest.online.behaviour.categories import POPULATION_CATEGORY
 from streamforest.online.behaviour.numbers import POPULATION_NUMBER
 from streamforest.online.behaviour.tails import TAIL
-from streamforest.online.rows import Bools, Indices
+from streamforest.online.rows import Indices
 from streamforest.trees.tables import Floats
 
 TOTALS = np.dtype([("n_events", "i8"), ("allowance", "f8")])
@@ -44,21 +44,13 @@ class Settings(NamedTuple):
     most_harmless: Floats
 
 
-class Rows(NamedTuple):
-    has_times: bool
-    slots: Indices
-    times: Floats
-    is_steady: Bools
-    is_event: Bools
-    is_muted: Bools
-    answers: NDArray[np.int8]
-    judged: Floats
+class Event(NamedTuple):
+    """One row, and where its findings go."""
 
-
-class Found(NamedTuple):
-    behaviour_scores: Floats
-    is_in_burst: Bools
-    bursts: NDArray[Any]
+    slot: int
+    time: float  # NaN if the job has no times.
+    values: Floats
+    burst: Any
     oddities: NDArray[Any]
 
 

@@ -17,7 +17,7 @@ from streamforest.online.behaviour.categories import (
 )
 from streamforest.online.behaviour.conduct import allow_for_habit, start_visit
 from streamforest.online.behaviour.findings import FAR, NEW, RARE
-from streamforest.online.behaviour.inputs import BURSTS, Own, Population, Rows, Settings, find_tail
+from streamforest.online.behaviour.inputs import BURSTS, Event, Own, Population, Settings, find_tail
 from streamforest.online.behaviour.numbers import allow_for_rounding, expect_nonpositive, expect_size, extend_run
 from streamforest.online.behaviour.tails import measure_rarity
 from streamforest.trees.tables import LARGEST_FLOAT
@@ -28,10 +28,11 @@ _TEMPERED_SURPRISE = 4.5  # Past this a number's grows slowly, since its far tai
 
 
 @inline
-def judge_pace(own: Own, population: Population, rows: Rows, row: int, burst: Any) -> None:
-    slot = rows.slots[row]
+def judge_pace(own: Own, population: Population, event: Event) -> None:
+    slot = event.slot
+    burst = event.burst
     rhythm = own.rhythms[slot]
-    burst.gap = take_gap(rhythm, rows.times[row]) if rows.has_times else math.nan
+    burst.gap = math.nan if math.isnan(event.time) else take_gap(rhythm, event.time)
     burst.usual_gap = expect_gap(rhythm, population.rhythm[0])
     if starts_visit(burst.gap, burst.usual_gap):
         start_visit(own.conducts[slot], own.categories[slot])
@@ -43,17 +44,15 @@ def judge_pace(own: Own, population: Population, rows: Rows, row: int, burst: An
 
 
 @inline
-def judge_numbers(
-    own: Own, population: Population, settings: Settings, rows: Rows, row: int, oddities: NDArray[Any]
-) -> None:
+def judge_numbers(own: Own, population: Population, settings: Settings, event: Event) -> None:
     for field, column in enumerate(settings.numbers):
-        value = rows.judged[row, column]
-        oddity = oddities[column]
+        value = event.values[column]
+        oddity = event.oddities[column]
         oddity.surprise = 0.0
         oddity.deviations = math.nan
         if math.isnan(value):
             continue
-        number = own.numbers[rows.slots[row], field]
+        number = own.numbers[event.slot, field]
         expected = expect_size(number, population.numbers[field])
         if value == np.rint(value):
             expected = allow_for_rounding(expected)
@@ -79,16 +78,14 @@ def judge_numbers(
 
 
 @inline
-def judge_categories(
-    own: Own, population: Population, settings: Settings, rows: Rows, row: int, oddities: NDArray[Any]
-) -> None:
+def judge_categories(own: Own, population: Population, settings: Settings, event: Event) -> None:
     for field, column in enumerate(settings.categories):
-        oddity = oddities[column]
+        oddity = event.oddities[column]
         oddity.surprise = 0.0
-        if math.isnan(rows.judged[row, column]):
+        if math.isnan(event.values[column]):
             continue
-        category = own.categories[rows.slots[row], field]
-        code = make_code(rows.judged[row, column])
+        category = own.categories[event.slot, field]
+        code = make_code(event.values[column])
         place = find_code(category, code)
         oddity.surprise = measure_surprise(category, population.categories[field], place)
         if is_new(category, place):

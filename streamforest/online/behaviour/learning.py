@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from streamforest.jit import inline
 from streamforest.online.behaviour.bursts import learn_gap, weigh_entity
 from streamforest.online.behaviour.categories import find_code, learn_code, make_code
-from streamforest.online.behaviour.inputs import BURSTS, SUMS, Own, Population, Rows, Settings, find_tail
+from streamforest.online.behaviour.inputs import BURSTS, SUMS, Event, Own, Population, Settings, find_tail
 from streamforest.online.behaviour.judging import add_up
 from streamforest.online.behaviour.numbers import Expected, learn_sign, learn_size
 from streamforest.online.behaviour.tails import count_statistic
@@ -56,34 +56,26 @@ def count_event(population: Population, settings: Settings, burst: Any, oddities
 
 
 @inline
-def learn_numbers(
-    own: Own,
-    population: Population,
-    settings: Settings,
-    rows: Rows,
-    row: int,
-    burst: Any,
-    oddities: NDArray[Any],
-    is_habit: bool,
-) -> None:
-    slot = rows.slots[row]
+def learn_numbers(own: Own, population: Population, settings: Settings, event: Event, is_habit: bool) -> None:
+    slot = event.slot
+    burst = event.burst
     if not math.isnan(burst.gap) and (is_habit or burst.surprise < UNLEARNT_BURST):
         learn_gap(own.rhythms[slot], population.rhythm[0], burst.gap, burst.usual_gap)
     for field, column in enumerate(settings.numbers):
-        value = rows.judged[row, column]
+        value = event.values[column]
         if math.isfinite(value):
             learn_sign(own.numbers[slot, field], population.numbers[field], value <= 0)
         if math.isfinite(value) and value != 0:
-            oddity = oddities[column]
+            oddity = event.oddities[column]
             expected = Expected(oddity.mean, oddity.deviation)
             learn_size(own.numbers[slot, field], population.numbers[field], oddity.size, expected, is_habit)
 
 
 @inline
-def learn_categories(own: Own, population: Population, settings: Settings, rows: Rows, row: int) -> None:
-    slot = rows.slots[row]
+def learn_categories(own: Own, population: Population, settings: Settings, event: Event) -> None:
+    slot = event.slot
     for field, column in enumerate(settings.categories):
-        if not math.isnan(rows.judged[row, column]):
+        if not math.isnan(event.values[column]):
             category = own.categories[slot, field]
-            code = make_code(rows.judged[row, column])
+            code = make_code(event.values[column])
             learn_code(category, population.categories[field], code, find_code(category, code))

@@ -1,8 +1,10 @@
 """The stage that adds up each event's surprises, and learns its entity's habits from those that are not suspect."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamforest.jit import kernel_in_place
 from streamforest.job import Job
@@ -14,10 +16,9 @@ from streamforest.online.behaviour.inputs import (
     FIRST_NUMBER,
     POPULATION_TYPES,
     SUMS,
-    Found,
+    Event,
     Own,
     Population,
-    Rows,
     Settings,
 )
 from streamforest.online.behaviour.judging import add_up, judge_categories, judge_numbers, judge_pace
@@ -33,9 +34,10 @@ from streamforest.online.behaviour.tails import measure_rarity
 from streamforest.online.features.harmless import find_harmless_moves
 from streamforest.online.prefetch import prefetch
 from streamforest.online.stage import Part, Stage, Table
-from streamforest.online.step import Step
+from streamforest.online.step import Step, StepTable
 from streamforest.online.verdicts.book import ACCEPTED
 from streamforest.records.layout import Layout
+from streamforest.trees.tables import Floats
 
 _SUSPECT = 4.0  # An event with this score teaches nothing, and nor does the rest of its visit.
 _LEAST_SUMS = 512  # That have been counted, before any is judged.
@@ -56,6 +58,7 @@ class Behaviour(Stage):
         self._settings = Settings(numbers, categories, *find_harmless_moves(job))
         if not self._is_used:
             return
+        # In the order of `Own`.
         self.by_entity["conducts"] = Table(CONDUCT)
         self.by_entity["rhythms"] = Table(RHYTHM)
         self.by_entity["numbers"] = Table(NUMBER, (len(numbers),))
@@ -65,16 +68,14 @@ class Behaviour(Stage):
             self.shared[f"population_{name}"] = np.zeros(size, dtype).view(np.uint8)
 
     def process(self, step: Step) -> None:
-        step.behaviour_scores = np.full(len(step), np.nan)
-        step.is_in_burst = np.zeros(len(step), np.bool_)
         step.bursts = np.empty(len(step), BURST)
         step.oddities = np.empty(step.judged.shape, ODDITY)
-        if not self._is_used or step.is_steady.all():
+        if not self._is_used or np.count_nonzero(step.is_steady) == len(step):
             return
-        own = Own(**{name: table.array for name, table in self.by_entity.items()})
-        rows = Rows(step.rows.has_times, *(getattr(step, name) for name in Rows._fields[1:]))
-        found = Found(*(getattr(step, name) for name in Found._fields))
-        _follow(own, _view_population(self.shared), self._settings, rows, found)
+        own = tuple(table.array for table in self.by_entity.values())
+        population = tuple(_view_population(self.shared))
+        found = step.bursts, step.oddities
+        _follow(own, population, tuple(self._settings), step.rows.has_times, step.table, step.judged, *found)
 
     def merge_shared(self, part: Part) -> None:
         if self._is_used and _count_events(part) > 2 * _count_events(self.shared):
@@ -91,40 +92,53 @@ def _view_population(arrays: Part) -> Population:
 
 
 @kernel_in_place
-def _follow(own: Own, population: Population, settings: Settings, rows: Rows, found: Found) -> None:
-    for row in range(len(rows.slots)):
-        prefetch(own.conducts, rows.slots, row)
-        prefetch(own.rhythms, rows.slots, row)
-        prefetch(own.numbers, rows.slots, row)
-        prefetch(own.categories, rows.slots, row)
-        if rows.is_steady[row]:
+def _follow(
+    own_arrays: tuple[Any, ...],
+    population_arrays: tuple[Any, ...],
+    given_settings: tuple[Any, ...],
+    has_times: bool,
+    step: StepTable,
+    values: Floats,
+    bursts: NDArray[Any],
+    oddities: NDArray[Any],
+) -> None:
+    own = Own(*own_arrays)
+    population = Population(*population_arrays)
+    settings = Settings(*given_settings)
+    for row in range(len(step)):
+        prefetch(own.conducts, step.slots, row)
+        prefetch(own.rhythms, step.slots, row)
+        prefetch(own.numbers, step.slots, row)
+        prefetch(own.categories, step.slots, row)
+        if step.is_steady[row]:
             continue
-        conduct = own.conducts[rows.slots[row]]
-        burst = found.bursts[row]
-        judge_pace(own, population, rows, row, burst)
-        judge_numbers(own, population, settings, rows, row, found.oddities[row])
-        judge_categories(own, population, settings, rows, row, found.oddities[row])
+        conduct = own.conducts[step.slots[row]]
+        burst = bursts[row]
+        event = Event(step.slots[row], step.times[row] if has_times else math.nan, values[row], burst, oddities[row])
+        judge_pace(own, population, event)
+        judge_numbers(own, population, settings, event)
+        judge_categories(own, population, settings, event)
 
         sums = population.tails[SUMS]
         score = math.nan
-        if rows.is_event[row] and sums.n_rows >= _LEAST_SUMS:
-            score = measure_rarity(sums, add_up(burst, found.oddities[row], math.inf), 1.0)
-        found.behaviour_scores[row] = score
-        if rows.is_muted[row]:
+        if step.is_event[row] and sums.n_rows >= _LEAST_SUMS:
+            score = measure_rarity(sums, add_up(burst, event.oddities, math.inf), 1.0)
+        step.behaviour_scores[row] = score
+        if step.is_muted[row]:
             continue
 
         is_suspect = score >= _SUSPECT
-        if rows.is_event[row]:
+        if step.is_event[row]:
             weight = take_weight(population.totals[0], conduct, is_suspect)
-            count_event(population, settings, burst, found.oddities[row], weight)
-        note_conduct(conduct, is_suspect, rows.answers[row] == ACCEPTED)
+            count_event(population, settings, burst, event.oddities, weight)
+        note_conduct(conduct, is_suspect, step.answers[row] == ACCEPTED)
         is_habit = conduct.strikes >= HABIT_STRIKES
         if is_habit or not conduct.is_suspect:
-            learn_numbers(own, population, settings, rows, row, burst, found.oddities[row], is_habit)
+            learn_numbers(own, population, settings, event, is_habit)
         if conduct.strikes >= RETURNING_STRIKES or not conduct.is_suspect:
-            learn_categories(own, population, settings, rows, row)
+            learn_categories(own, population, settings, event)
         if is_habit and conduct.is_suspect:
             conduct.habit = max(conduct.habit, burst.full_surprise)
-        found.is_in_burst[row] = is_suspect and burst.surprise >= _SUSPECT
+        step.is_unlearnt[row] |= is_suspect and burst.surprise >= _SUSPECT
         if burst.surprise >= UNLEARNT_BURST:
-            adopt_long_burst(own.rhythms[rows.slots[row]])
+            adopt_long_burst(own.rhythms[step.slots[row]])

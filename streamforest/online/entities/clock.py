@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.jit import inline, kernel
+from streamforest.jit import inline, kernel_in_place
 from streamforest.online.stage import Part, Share, Stage, Table, check_times
-from streamforest.online.step import Step
+from streamforest.online.step import Step, StepTable
 from streamforest.trees.tables import Floats
 
 _WITNESSES = 32  # Rows in a row that it takes to believe a jump.
@@ -43,22 +43,20 @@ class Clock(Stage):
     @property
     def latest(self) -> float:
         """The time of the partition that is furthest on, or 0 before the first row."""
-        return float(self._clocks.array["now"].max(initial=0))
+        return _find_latest(self._clocks.array)
 
     def read(self, partition: int) -> float:
         return float(self._clocks.array[partition]["now"])
 
     def process(self, step: Step) -> None:
-        step.times, step.nows = self.advance(step.rows.partitions, step.rows.times, step.wall)
-        step.past_times = np.minimum(step.times, step.nows)
+        _stamp(self._clocks.array, step.rows.partitions, step.rows.times, _as_latest(step.wall), step.table)
 
     def advance(self, partitions: NDArray[np.int32], times: Floats, wall: float | None) -> tuple[Floats, Floats]:
         """Each row's credible time, and its partition's clock after it. Neither is past `wall`."""
         self._clocks.reserve(int(partitions.max()) + 1)
-        latest = math.inf if wall is None else wall
-        credible = np.minimum(times, latest)
+        credible = np.empty(len(times))
         nows = np.empty(len(times))
-        _advance(self._clocks.array, partitions, credible, latest - _PRESENT_SECONDS, nows)
+        _advance(self._clocks.array, partitions, times, _as_latest(wall), credible, nows)
         return credible, nows
 
     def restore(self, share: Share, part: Part) -> None:
@@ -66,16 +64,45 @@ class Clock(Stage):
         super().restore(share, part)
 
 
-@kernel
-def _advance(clocks: NDArray[Any], partitions: NDArray[np.int32], times: Floats, present: float, nows: Floats) -> None:
-    """Fills `nows`, and puts the clock's time in place of any of `times` that is missing or absurd."""
+def _as_latest(wall: float | None) -> float:
+    return math.inf if wall is None else float(wall)
+
+
+@kernel_in_place
+def _find_latest(clocks: NDArray[Any]) -> float:
+    latest = 0.0
+    for clock in clocks:
+        latest = max(latest, clock.now)
+    return latest
+
+
+@kernel_in_place
+def _stamp(clocks: NDArray[Any], partitions: NDArray[np.int32], times: Floats, latest: float, step: StepTable) -> None:
+    for row in range(len(step)):
+        clock = clocks[partitions[row]]
+        step.partitions[row] = partitions[row]
+        step.times[row] = _take_time(clock, times[row], latest)
+        step.nows[row] = clock.now
+        step.past_times[row] = min(step.times[row], clock.now)
+
+
+@kernel_in_place
+def _advance(
+    clocks: NDArray[Any], partitions: NDArray[np.int32], times: Floats, latest: float, credible: Floats, nows: Floats
+) -> None:
     for row in range(len(times)):
         clock = clocks[partitions[row]]
-        if not math.isnan(times[row]):
-            _tick(clock, times[row], present)
+        credible[row] = _take_time(clock, times[row], latest)
         nows[row] = clock.now
-        if not abs(times[row] - clock.now) < _ABSURD_SECONDS:
-            times[row] = clock.now
+
+
+@inline
+def _take_time(clock: Any, time: float, latest: float) -> float:
+    """Gives the time, or the clock's if it is missing or absurd."""
+    if not math.isnan(time):
+        time = min(time, latest)
+        _tick(clock, time, latest - _PRESENT_SECONDS)
+    return time if abs(time - clock.now) < _ABSURD_SECONDS else clock.now
 
 
 @inline

@@ -17,6 +17,7 @@ from streamforest.online.rows import Indices
 
 NAME_BYTES = 240  # A name of 64 characters, its places in the list and the table, and the holes that evictions leave.
 NO_SLOT = -1
+_NO_SLOTS = np.empty(0, np.intp)
 _LEAST_CELLS = 64
 _CELLS_PER_NAME = 2  # At the least, so that searches stay short.
 _STABLE_HASH_SHIFT = 31
@@ -39,12 +40,17 @@ class Names:
         _look_up(self._cells, _find_keys(names), slots)
         return slots
 
+    def look_up_numbers(self, numbers: NDArray[np.int32]) -> Indices | None:
+        """For names that are small numbers, and so their own hashes. None unless all are known."""
+        slots = np.empty(len(numbers), np.intp)
+        return None if _look_up(self._cells, numbers, slots) else slots
+
     def admit(self, names: Sequence[Any]) -> tuple[Indices, Indices]:
         """Each name's slot, and the slots that are new."""
-        slots = self.look_up(names)
+        slots = np.empty(len(names), np.intp)
+        if not _look_up(self._cells, _find_keys(names), slots):
+            return slots, _NO_SLOTS
         unknown = np.flatnonzero(slots == NO_SLOT)
-        if not len(unknown):
-            return slots, unknown
         unknown_names = list(map(names.__getitem__, unknown.tolist()))
         newcomers = list(dict.fromkeys(unknown_names))
         new_slots = self._take_slots(len(newcomers))
@@ -100,9 +106,13 @@ def _find_cell(cells: NDArray[Any], key: int) -> int:
 
 
 @kernel_in_place
-def _look_up(cells: NDArray[Any], keys: NDArray[np.int64], slots: Indices) -> None:
+def _look_up(cells: NDArray[Any], keys: NDArray[np.integer], slots: Indices) -> int:
+    """Gives how many are unknown."""
+    n_unknown = 0
     for row in range(len(keys)):
         slots[row] = cells[_find_cell(cells, keys[row])].entry - 1
+        n_unknown += slots[row] == NO_SLOT
+    return n_unknown
 
 
 @kernel_in_place

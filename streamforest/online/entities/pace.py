@@ -1,17 +1,17 @@
 """How often and how regularly each entity reports, and so how long it may stay away before that is news."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.jit import inline, kernel
+from streamforest.jit import inline, kernel_in_place
 from streamforest.job import Job
 from streamforest.online.prefetch import prefetch
-from streamforest.online.rows import Bools, Indices
+from streamforest.online.rows import Indices
 from streamforest.online.stage import Stage, Table
-from streamforest.online.step import Step
+from streamforest.online.step import Step, StepTable
 from streamforest.trees.tables import Floats
 
 LONGEST_GAP = 366 * 86_400.0  # Seconds. A longer one is from a time such as 1970.
@@ -54,20 +54,6 @@ PACE = np.dtype(
 )
 
 
-class _Rows(NamedTuple):
-    slots: Indices
-    is_home: Bools
-    times: Floats
-    nows: Floats
-
-
-class _Found(NamedTuple):
-    intervals: Floats
-    timeouts: Floats
-    knows_pace: Bools
-    is_event: Bools
-
-
 class Pace(Stage):
     name = "pace"
 
@@ -78,46 +64,44 @@ class Pace(Stage):
         self.shared["votes"] = np.zeros((2, 2))
 
     def process(self, step: Step) -> None:
-        step.intervals = np.empty(len(step))
-        step.timeouts = np.empty(len(step))
-        step.knows_pace = np.empty(len(step), np.bool_)
-        step.is_event = np.zeros(len(step), np.bool_)
-        rows = _Rows(step.slots, step.homes == step.rows.partitions, step.times, step.nows)
-        found = _Found(step.intervals, step.timeouts, step.knows_pace, step.is_event)
-        _follow(self._paces.array, self.shared["votes"], self._may_have_events, rows, found)
-        step.is_steady = step.knows_pace & (step.timeouts < math.inf)
+        _follow(self._paces.array, self.shared["votes"], self._may_have_events, step.table)
 
     def expect_moves(self, slots: Indices) -> None:
         self._paces.array["n_intervals"][slots] = 0
 
 
-@kernel
-def _follow(paces: NDArray[Any], votes: Floats, may_have_events: bool, rows: _Rows, found: _Found) -> None:
-    for row in range(len(rows.slots)):
-        prefetch(paces, rows.slots, row)
-        pace = paces[rows.slots[row]]
-        found.intervals[row] = pace.interval if pace.n_intervals else 0.0
-        if rows.is_home[row]:
+@kernel_in_place
+def _follow(paces: NDArray[Any], votes: Floats, may_have_events: bool, step: StepTable) -> None:
+    for row in range(len(step)):
+        prefetch(paces, step.slots, row)
+        pace = paces[step.slots[row]]
+        step.intervals[row] = pace.interval if pace.n_intervals else 0.0
+        if step.homes[row] == step.partitions[row]:
             if pace.is_seen:
-                _learn(pace, rows.times[row], rows.nows[row])
+                _learn(pace, step.times[row], step.nows[row])
             else:
-                pace.newest = rows.times[row]
-            pace.seen_at = max(rows.nows[row], rows.times[row])
+                pace.newest = step.times[row]
+            pace.seen_at = max(step.nows[row], step.times[row])
             pace.is_seen = True
-        found.timeouts[row] = _find_timeout(pace)
-        found.knows_pace[row] = pace.n_intervals >= _LEAST_INTERVALS and pace.repeats <= _MOST_REPEATS
-        if not may_have_events:
-            continue
-        _vote(votes[_ALL_ROWS], pace)
-        if pace.n_intervals < _LEAST_INTERVALS:
-            _vote(votes[_YOUNG_ROWS], pace)
-        is_heartbeat = pace.interval <= _LONGEST_HEARTBEAT and pace.unbroken >= _LEAST_HEARTBEAT_SECONDS
-        is_among_events = _are_events(votes[_ALL_ROWS])
-        if is_among_events and not is_heartbeat:
-            found.timeouts[row] = math.inf
-        if found.timeouts[row] == math.inf or not found.knows_pace[row]:
-            is_like_others = is_among_events or _are_events(votes[_YOUNG_ROWS])
-            found.is_event[row] = is_like_others or pace.n_intervals >= _count_needed_intervals(pace)
+        step.timeouts[row] = _find_timeout(pace)
+        step.knows_pace[row] = pace.n_intervals >= _LEAST_INTERVALS and pace.repeats <= _MOST_REPEATS
+        if may_have_events:
+            _tell_events(votes, pace, step, row)
+        step.is_steady[row] = step.knows_pace[row] and step.timeouts[row] < math.inf
+
+
+@inline
+def _tell_events(votes: Floats, pace: Any, step: StepTable, row: int) -> None:
+    _vote(votes[_ALL_ROWS], pace)
+    if pace.n_intervals < _LEAST_INTERVALS:
+        _vote(votes[_YOUNG_ROWS], pace)
+    is_heartbeat = pace.interval <= _LONGEST_HEARTBEAT and pace.unbroken >= _LEAST_HEARTBEAT_SECONDS
+    is_among_events = _are_events(votes[_ALL_ROWS])
+    if is_among_events and not is_heartbeat:
+        step.timeouts[row] = math.inf
+    if step.timeouts[row] == math.inf or not step.knows_pace[row]:
+        is_like_others = is_among_events or _are_events(votes[_YOUNG_ROWS])
+        step.is_event[row] = is_like_others or pace.n_intervals >= _count_needed_intervals(pace)
 
 
 @inline

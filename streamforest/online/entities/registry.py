@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.jit import inline, kernel
+from streamforest.jit import as_int, inline, kernel_in_place
 from streamforest.online.entities.names import NO_SLOT, Names
 from streamforest.online.prefetch import prefetch
 from streamforest.online.rows import Indices, Rows
 from streamforest.online.stage import Part, Share, Stage, Table
-from streamforest.online.step import Step
-from streamforest.trees.tables import Floats
+from streamforest.online.step import Step, StepTable
 
 _EVICTED_SHARE = 1 / 16  # At a time, since choosing them looks at all.
 _WANDERING_STRAYS = 8  # Rows in other partitions. Adding partitions to a topic causes one.
@@ -72,27 +71,21 @@ class Registry(Stage):
 
     def process(self, step: Step) -> None:
         rows = step.rows
-        step.slots = self._find_slots(rows)
-        step.spare_slots = self.capacity - len(self)
-        step.homes = np.empty(len(rows), np.int32)
-        ordinals = np.empty(len(rows), np.int64)
-        has_wanderer = _settle(
-            self._entities.array, step.slots, rows.partitions, step.past_times, step.nows, step.homes, ordinals
-        )
-        if has_wanderer:
+        slots = self._find_slots(rows)
+        step.spare_slots = self.capacity - len(self._names)
+        if _settle(self._entities.array, slots, step.table):
             self._note_wandering()
         if rows.entities is None:
-            step.identities = (rows.partitions.astype(np.int64) << _OFFSET_BITS) ^ rows.offsets
-            step.identities += rows.parts.astype(np.int64) * _ODD_MIXER
-        else:  # The same in a file as in a topic, however that is partitioned.
-            step.identities = (self._name_hashes.array[step.slots] + ordinals) * _ODD_MIXER + step.times.view(np.int64)
+            _identify_by_offset(rows.offsets, rows.parts, step.table)
+        else:
+            _identify_by_entity(self._name_hashes.array, step.table)
 
     def count_fitting(self, rows: Rows, taken: float, growth: float) -> int:
         """How many of the rows come before the first whose entity there may be no room for.
 
         Series have `taken` the memory of so many entities, and each row may take `growth` more.
         """
-        room = self.capacity - len(self) - taken
+        room = self.capacity - len(self._names) - taken
         if rows.entities is None or len(rows) * (1 + growth) <= room:
             return len(rows)
         newcomers = set()
@@ -154,11 +147,8 @@ class Registry(Stage):
     def _find_slots(self, rows: Rows) -> Indices:
         if rows.entities is not None:
             return self.admit(rows.entities.tolist())
-        counts = np.bincount(rows.partitions)
-        present = counts.nonzero()[0]
-        slots = np.empty(len(counts), np.intp)
-        slots[present] = self.admit(present.tolist())
-        return slots[rows.partitions]
+        slots = self._names.look_up_numbers(rows.partitions)
+        return self.admit(rows.partitions.tolist()) if slots is None else slots
 
     def _note_wandering(self) -> None:
         """One stray producer is no reason to regroup, but a topic that is keyed by something else is."""
@@ -168,33 +158,40 @@ class Registry(Stage):
             log.warning("the records of one `%s` come in several partitions", self._field)
 
 
-@kernel
-def _settle(
-    entities: NDArray[Any],
-    slots: Indices,
-    partitions: NDArray[np.int32],
-    times: Floats,
-    nows: Floats,
-    homes: NDArray[np.int32],
-    ordinals: NDArray[np.int64],
-) -> bool:
-    """Fills `homes` and `ordinals`. Gives whether an entity has just proved to wander between partitions."""
+@kernel_in_place
+def _settle(entities: NDArray[Any], slots: Indices, step: StepTable) -> bool:
+    """Gives whether an entity has just proved to wander between partitions."""
     has_wanderer = False
     for row in range(len(slots)):
         prefetch(entities, slots, row)
         entity = entities[slots[row]]
         if entity.n_rows == 0:
-            entity.partition = partitions[row]
-            entity.arrived_at = times[row]
-        elif entity.partition != partitions[row] and times[row] > entity.arrived_at:
-            _note_stray(entity, partitions[row], times[row])
+            entity.partition = step.partitions[row]
+            entity.arrived_at = step.past_times[row]
+        elif entity.partition != step.partitions[row] and step.past_times[row] > entity.arrived_at:
+            _note_stray(entity, step.partitions[row], step.past_times[row])
             has_wanderer |= entity.strays == _WANDERING_STRAYS
-        if entity.partition == partitions[row]:
-            entity.seen_at = nows[row]
+        if entity.partition == step.partitions[row]:
+            entity.seen_at = step.nows[row]
         entity.n_rows += 1
-        homes[row] = entity.partition
-        ordinals[row] = entity.n_rows
+        step.homes[row] = entity.partition
+        step.slots[row] = slots[row]
+        step.ordinals[row] = entity.n_rows
     return has_wanderer
+
+
+@kernel_in_place
+def _identify_by_offset(offsets: NDArray[np.int64], parts: NDArray[np.int32], step: StepTable) -> None:
+    for row in range(len(step)):
+        step.identities[row] = ((as_int(step.partitions[row]) << _OFFSET_BITS) ^ offsets[row]) + parts[row] * _ODD_MIXER
+
+
+@kernel_in_place
+def _identify_by_entity(name_hashes: NDArray[np.int64], step: StepTable) -> None:
+    """The same in a file as in a topic, however that is partitioned."""
+    for row in range(len(step)):
+        time_bits = np.float64(step.times[row]).view(np.int64)
+        step.identities[row] = (name_hashes[step.slots[row]] + step.ordinals[row]) * _ODD_MIXER + time_bits
 
 
 @inline

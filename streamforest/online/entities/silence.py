@@ -10,15 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.jit import inline, kernel
+from streamforest.jit import inline, kernel_in_place
 from streamforest.job import Job
 from streamforest.online.prefetch import prefetch
-from streamforest.online.rows import Bools, Indices
+from streamforest.online.rows import Indices
 from streamforest.online.shaping.settings import fills_empty_buckets
 from streamforest.online.stage import Part, Share, Stage, Table, check_times
-from streamforest.online.step import Step
+from streamforest.online.step import Step, StepTable
 from streamforest.records.layout import Layout
-from streamforest.trees.tables import Floats
 
 FALLS_SILENT, RETURNS, EXPIRES, LEAVES, STOPS = range(5)  # The last two are found by a later stage.
 ABSENCE = np.dtype(
@@ -35,6 +34,7 @@ ABSENCE = np.dtype(
     ],
     align=True,
 )
+_NO_ABSENCES = np.empty(0, ABSENCE)
 
 _MOST_CHANGES = 3  # That one look at an entity can find.
 _SEARCH_COST = 4  # Entities looked at for each row, on average.
@@ -85,17 +85,6 @@ UPTIME = np.dtype(
 )
 
 
-class _Reports(NamedTuple):
-    slots: Indices
-    partitions: NDArray[np.int32]
-    homes: NDArray[np.int32]
-    times: Floats
-    nows: Floats
-    intervals: Floats
-    timeouts: Floats
-    is_event: Bools
-
-
 class _Limits(NamedTuple):
     watches_silence: bool
     expiry_seconds: float
@@ -123,33 +112,16 @@ class Silence(Stage):
         self._n_entities = 0
 
     def process(self, step: Step) -> None:
-        self._n_slots = max(self._n_slots, int(step.slots.max()) + 1)
-        timeouts = step.timeouts
         if self._vital_columns is not None and step.rows.is_unknown is not None:
-            timeouts = np.where(step.rows.is_unknown[:, self._vital_columns].all(axis=1), math.inf, timeouts)
-        reports = _Reports(
-            step.slots,
-            step.rows.partitions,
-            step.homes,
-            step.past_times,
-            step.nows,
-            step.intervals,
-            timeouts,
-            step.is_event,
+            step.is_optional = step.rows.is_unknown[:, self._vital_columns].all(axis=1)
+        absences = _make_room(self._n_slots + len(step))
+        tables = self._presences.array, self._uptimes.array, self._rows_since_search
+        present = math.inf if step.wall is None else step.wall - self._max_delay
+        limits = self._watches_silence, self._expiry_seconds, present
+        count, self._n_slots, self._n_entities = _follow(
+            tables, self._n_slots, self._n_entities, limits, step.table, absences
         )
-        step.was_away = np.empty(len(step), np.bool_)
-        absences = np.empty(_MOST_CHANGES * (self._n_slots + len(step)), ABSENCE)
-        count, self._n_entities = _follow(
-            self._presences.array[: self._n_slots],
-            self._uptimes.array,
-            self._rows_since_search,
-            self._n_entities,
-            reports,
-            self._find_limits(step.wall),
-            step.was_away,
-            absences,
-        )
-        step.absences = absences[:count].copy()
+        step.absences = absences[:count].copy() if count else _NO_ABSENCES
 
     def note_idle(self, partitions: list[int], wall: float) -> NDArray[Any]:
         """The broker has confirmed that these hold nothing more. Gives the absences that follow from that."""
@@ -161,7 +133,7 @@ class Silence(Stage):
                 idle = max(wall - uptime["idle_since"], 0)
                 uptime["watched"] += min(max(idle - uptime["idle"], 0), _MOST_UNWATCHED_SECONDS)
                 uptime["idle"] = idle
-        absences = np.empty(_MOST_CHANGES * self._n_slots, ABSENCE)
+        absences = _make_room(self._n_slots)
         count = _search(
             self._presences.array[: self._n_slots], self._uptimes.array, self._expiry_seconds, 0, absences, 0
         )
@@ -189,55 +161,63 @@ class Silence(Stage):
         self._presences.array["timeout"][slots] = math.inf
         self._presences.array["is_silent"][slots] = False
 
-    def _find_limits(self, wall: float | None) -> _Limits:
-        present = math.inf if wall is None else wall - self._max_delay
-        return _Limits(self._watches_silence, self._expiry_seconds, present)
+
+def _make_room(n_entities: int) -> NDArray[Any]:
+    """For all the absences that so many can have in one step."""
+    return np.empty(_MOST_CHANGES * n_entities, ABSENCE)
 
 
-@kernel
+@kernel_in_place
 def _follow(
-    presences: NDArray[Any],
-    uptimes: NDArray[Any],
-    rows_since_search: NDArray[np.int64],
+    tables: tuple[NDArray[Any], ...],
+    n_slots: int,
     n_entities: int,
-    reports: _Reports,
-    limits: _Limits,
-    was_away: Bools,
+    given_limits: tuple[bool, float, float],
+    step: StepTable,
     absences: NDArray[Any],
-) -> tuple[int, int]:
-    """Fills `was_away` and the start of `absences`. Gives the number of absences, and that of entities."""
+) -> tuple[int, int, int]:
+    """Fills the start of `absences`. Gives their number, and the new `n_slots` and `n_entities`."""
+    presences, uptimes, rows_since_search = tables
+    limits = _Limits(*given_limits)
     count = 0
-    for row in range(len(reports.slots)):
-        prefetch(presences, reports.slots, row)
-        slot = reports.slots[row]
+    for row in range(len(step)):
+        prefetch(presences, step.slots, row)
+        slot = step.slots[row]
+        n_slots = max(n_slots, slot + 1)
         presence = presences[slot]
-        partition = reports.partitions[row]
+        partition = step.partitions[row]
         uptime = uptimes[partition]
-        was_away[row] = not presence.is_seen
+        step.was_away[row] = not presence.is_seen
         if not presence.is_seen:
             n_entities += 1
-            presence.first_seen_at = reports.nows[row]
-        _count_uptime(uptime, presence, reports, row, limits.present)
+            presence.first_seen_at = step.nows[row]
+        _count_uptime(uptime, presence, step, row, limits.present)
 
-        if reports.homes[row] == partition:
+        if step.homes[row] == partition:
             if presence.is_seen and presence.partition == partition:
                 count = _check(presence, uptime, limits.expiry_seconds, row, slot, absences, count)
             if presence.is_silent:
-                count = _note(absences, count, row, slot, RETURNS, reports.nows[row], presence, uptime)
-            was_away[row] |= presence.is_silent or presence.is_expired
-            _mark_seen(presence, uptime, reports, row, limits)
+                count = _note(absences, count, row, slot, RETURNS, step.nows[row], presence, uptime)
+            step.was_away[row] |= presence.is_silent or presence.is_expired
+            _mark_seen(presence, uptime, step, row, limits)
+        step.is_reset[row] = step.was_away[row]
 
         # Searches come after a number of rows, never at the end of a batch, so that batches change nothing.
         rows_since_search[0] += 1
         if _SEARCH_COST * rows_since_search[0] >= n_entities:
             rows_since_search[0] = 0
-            count = _search_slots(presences, uptimes, limits.expiry_seconds, row, absences, count)
-    return count, n_entities
+            count = _search(presences[:n_slots], uptimes, limits.expiry_seconds, row, absences, count)
+    return count, n_slots, n_entities
 
 
 @inline
-def _count_uptime(uptime: Any, witness: Any, reports: _Reports, row: int, present: float) -> None:
-    now = reports.nows[row]
+def _find_timeout(step: StepTable, row: int) -> float:
+    return math.inf if step.is_optional[row] else step.timeouts[row]
+
+
+@inline
+def _count_uptime(uptime: Any, witness: Any, step: StepTable, row: int, present: float) -> None:
+    now = step.nows[row]
     if not uptime.is_started or now < uptime.now:  # The clock had run ahead, and has come back.
         uptime.started_at = min(uptime.started_at, now) if uptime.is_started else now
         uptime.vouched = now
@@ -251,16 +231,16 @@ def _count_uptime(uptime: Any, witness: Any, reports: _Reports, row: int, presen
 
     is_founder = witness.first_seen_at <= uptime.started_at + _FOUNDING_SECONDS
     is_trusted = is_founder or uptime.vouched - witness.first_seen_at >= _TRUST_SECONDS
-    vouched = reports.times[row] if is_trusted else reports.times[row] - _TRUST_SECONDS
+    vouched = step.past_times[row] if is_trusted else step.past_times[row] - _TRUST_SECONDS
     if vouched > uptime.vouched:
         most = _LEAST_VOUCHED_SECONDS
-        if reports.timeouts[row] < math.inf:
-            most = max(most, min(_VOUCHED_INTERVALS * reports.intervals[row], _VOUCHED_SHARE * uptime.shortest_timeout))
+        if _find_timeout(step, row) < math.inf:
+            most = max(most, min(_VOUCHED_INTERVALS * step.intervals[row], _VOUCHED_SHARE * uptime.shortest_timeout))
         elapsed = vouched - uptime.vouched
         uptime.uptime += min(elapsed, most)
         uptime.shortest_timeout += elapsed
         uptime.vouched = vouched
-    uptime.shortest_timeout = min(uptime.shortest_timeout, reports.timeouts[row])
+    uptime.shortest_timeout = min(uptime.shortest_timeout, _find_timeout(step, row))
 
 
 @inline
@@ -274,29 +254,22 @@ def _learn_batching(uptime: Any, advance: float) -> None:
 
 
 @inline
-def _mark_seen(presence: Any, uptime: Any, reports: _Reports, row: int, limits: _Limits) -> None:
-    presence.partition = reports.partitions[row]
-    presence.seen_at = reports.nows[row]
+def _mark_seen(presence: Any, uptime: Any, step: StepTable, row: int, limits: _Limits) -> None:
+    presence.partition = step.partitions[row]
+    presence.seen_at = step.nows[row]
     # Time that nobody has vouched for yet has passed before this row, not after it.
-    presence.seen_uptime = uptime.uptime + max(reports.times[row] - uptime.vouched, 0.0)
-    presence.timeout = reports.timeouts[row] if limits.watches_silence else math.inf
+    presence.seen_uptime = uptime.uptime + max(step.past_times[row] - uptime.vouched, 0.0)
+    presence.timeout = _find_timeout(step, row) if limits.watches_silence else math.inf
     presence.absent_since = presence.seen_at
-    presence.interval = reports.intervals[row]
-    presence.is_event = reports.is_event[row]
+    presence.interval = step.intervals[row]
+    presence.is_event = step.is_event[row]
     presence.is_seen = True
     presence.is_silent = False
     presence.is_expired = False
 
 
-@kernel
+@kernel_in_place
 def _search(
-    presences: NDArray[Any], uptimes: NDArray[Any], expiry_seconds: float, row: int, absences: NDArray[Any], count: int
-) -> int:
-    return _search_slots(presences, uptimes, expiry_seconds, row, absences, count)
-
-
-@inline
-def _search_slots(
     presences: NDArray[Any], uptimes: NDArray[Any], expiry_seconds: float, row: int, absences: NDArray[Any], count: int
 ) -> int:
     for slot in range(len(presences)):

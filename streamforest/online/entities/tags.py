@@ -6,9 +6,8 @@ import msgspec
 import numpy as np
 
 from streamforest.jit import kernel_in_place
-from streamforest.online.rows import Indices
 from streamforest.online.stage import Part, Share, Stage, Table
-from streamforest.online.step import Step
+from streamforest.online.step import Step, StepTable
 from streamforest.online.texts import Texts
 from streamforest.records.naming import NO_TAGS
 from streamforest.trees.tables import Floats
@@ -32,14 +31,11 @@ class Tags(Stage):
 
     def process(self, step: Step) -> None:
         if step.rows.tags is None:
-            step.tags = step.earlier_tags = np.zeros(len(step))
             return
         self._texts.prune(lambda: [self._hashes.array])
         texts = step.rows.tag_texts
         self._texts.by_hash |= {code: texts[code] for code in np.unique(step.rows.tags).tolist() if code in texts}
-        step.tags = step.rows.tags.copy()
-        step.earlier_tags = np.empty(len(step))
-        _follow(self._hashes.array, step.slots, step.tags, step.earlier_tags)
+        _follow(self._hashes.array, step.rows.tags, step.table)
 
     def snapshot(self, share: Share) -> Part:
         part = super().snapshot(share)
@@ -58,10 +54,11 @@ def _parse(text: str) -> dict[str, str]:
 
 
 @kernel_in_place
-def _follow(latest: Floats, slots: Indices, tags: Floats, earlier_tags: Floats) -> None:
+def _follow(latest: Floats, tags: Floats, step: StepTable) -> None:
     """A row without tags has its entity's."""
-    for row in range(len(slots)):
-        earlier_tags[row] = latest[slots[row]]
+    for row in range(len(step)):
+        slot = step.slots[row]
+        step.earlier_tags[row] = latest[slot]
         if tags[row] != NO_TAGS:
-            latest[slots[row]] = tags[row]
-        tags[row] = latest[slots[row]]
+            latest[slot] = tags[row]
+        step.tags[row] = latest[slot]

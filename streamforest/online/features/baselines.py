@@ -5,6 +5,8 @@ as many rows as a batch happens to hold.
 """
 
 import math
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,12 +28,20 @@ from streamforest.online.features.moments import (
     learn,
 )
 from streamforest.online.features.relearning import Relearning, count_lasting, is_overdue
-from streamforest.online.features.seasons import DAY, WEEK, find_bins, learn_season, make_profile, read_season
+from streamforest.online.features.seasons import (
+    DAY,
+    WEEK,
+    find_week_bin,
+    learn_season,
+    make_profile,
+    note_utc_offsets,
+    read_season,
+)
 from streamforest.online.features.seasons import WEIGHT as PROFILE_WEIGHT
 from streamforest.online.prefetch import prefetch
 from streamforest.online.rows import Bools, Indices
 from streamforest.online.stage import Part, Stage, Table
-from streamforest.online.step import Step
+from streamforest.online.step import Step, StepTable
 from streamforest.online.verdicts.book import ACCEPTED
 from streamforest.records.layout import Layout
 from streamforest.trees.tables import Floats
@@ -83,26 +93,21 @@ class _Settings(NamedTuple):
     columns: Indices  # Those that have baselines.
     period: float  # 0 without seasons.
     memory: float  # The time constant, in seconds.
-    relearning: Relearning
 
 
-class _Rows(NamedTuple):
-    slots: Indices
-    nows: Floats
-    intervals: Floats
-    bins: NDArray[np.int64]
-    is_event: Bools
-    is_unlearnt: Bools
-    values: Floats
+class _Row(NamedTuple):
+    """One row of a step, and where its findings go."""
 
-
-class _Found(NamedTuple):
-    features: Floats
+    slot: int
+    now: float
+    week_bin: int
+    is_ready: bool
+    is_unlearnt: bool
+    forgetting: Forgetting
+    features: Floats  # At first, its values.
     is_unknown: Bools
     levels: Floats
     scales: Floats
-    is_ready: Bools
-    is_relearnt: Bools
 
 
 def find_baselined(job: Job) -> Indices:
@@ -120,12 +125,14 @@ class Baselines(Stage):
         super().__init__()
         period = {"day": DAY, "week": WEEK}[job.seasons.period] if job.seasons else 0.0
         memory = max(job.window.half_life / math.log(2), _REMEMBERED_PERIODS * period)
-        self._settings = _Settings(find_baselined(job), period, memory, Relearning.of(job))
+        self._settings = _Settings(find_baselined(job), period, memory)
+        self._relearning = tuple(Relearning.of(job))
         self._zone = job.zone
-        self._categories = Layout.of(job).find("category")
+        self._categories = Layout.of(job).find("category").tolist()
 
         n_fields = len(self._settings.columns)
         n_moments = SEASONAL_MOMENTS if period else PLAIN_MOMENTS
+        # In the order of `_Own` and `_Shared`.
         self.by_entity["baselines"] = Table(BASELINE)
         self.by_entity["moments"] = Table(np.float64, (n_fields, n_moments))
         self.by_entity["suspicions"] = Table(np.int8, (n_fields,))
@@ -135,65 +142,92 @@ class Baselines(Stage):
         self.shared["began"] = np.zeros(1)
 
     def process(self, step: Step) -> None:
-        own = _Own(**{name: table.array for name, table in self.by_entity.items()})
-        self._judge_and_learn(step, step.slots, own, _Shared(**self.shared))
+        self._judge_and_learn(step, [table.array for table in self.by_entity.values()], self.shared)
 
     def peek(self, step: Step) -> None:
         """Judge rows from outside the stream by today's baselines, and learn nothing. A stranger's slot is -1."""
         own = _Own(**{name: table.array[step.slots] for name, table in self.by_entity.items()})
         own.baselines[step.slots < 0] = 0
-        shared = _Shared(**self.snapshot_shared())
-        self._judge_and_learn(step, np.arange(len(step)), own, shared)
+        step.slots = np.arange(len(step))
+        self._judge_and_learn(step, own, self.snapshot_shared())
 
     def merge_shared(self, part: Part) -> None:
         if part["profile"][..., PROFILE_WEIGHT].sum() > self.shared["profile"][..., PROFILE_WEIGHT].sum():
             self.restore_shared(part)
 
-    def _judge_and_learn(self, step: Step, slots: Indices, own: _Own, shared: _Shared) -> None:
+    def _judge_and_learn(self, step: Step, own: Sequence[NDArray[Any]], shared: Part) -> None:
         shape = step.judged.shape
-        step.is_ready = np.ones(len(step), np.bool_)
-        step.is_relearnt = step.answers == ACCEPTED
         step.is_unknown = step.is_unjudged.copy()
         for column in self._categories:  # An event's have been judged already, by its entity's habits.
             step.is_unknown[:, column] |= step.is_event & ~np.isnan(step.judged[:, column])
         if not len(self._settings.columns):
             step.features = step.judged
-            step.levels = np.broadcast_to(0.0, shape)
-            step.scales = np.broadcast_to(1.0, shape)
+            step.levels, step.scales = _make_no_baselines(shape)
             return
         step.features = step.judged.copy()
-        step.levels = np.zeros(shape)
-        step.scales = np.ones(shape)
-        bins = find_bins(step.times, self._zone) if self._settings.period else np.zeros(len(step), np.int64)
-        rows = _Rows(slots, step.nows, step.intervals, bins, step.is_event, step.is_unlearnt, step.judged)
-        found = _Found(step.features, step.is_unknown, step.levels, step.scales, step.is_ready, step.is_relearnt)
-        _follow(own, shared, self._settings, rows, found)
+        step.levels = np.empty(shape)
+        step.scales = np.empty(shape)
+        note_utc_offsets(step, self._zone)
+        found = step.features, step.is_unknown, step.levels, step.scales
+        _follow(tuple(own), tuple(shared.values()), tuple(self._settings), self._relearning, step.table, *found)
+
+
+@lru_cache(16)
+def _make_no_baselines(shape: tuple[int, int]) -> tuple[Floats, Floats]:
+    """The levels and scales with which features are the values themselves."""
+    return np.broadcast_to(0.0, shape), np.broadcast_to(1.0, shape)
 
 
 @kernel_in_place
-def _follow(own: _Own, shared: _Shared, settings: _Settings, rows: _Rows, found: _Found) -> None:
-    for row in range(len(rows.slots)):
-        prefetch(own.baselines, rows.slots, row)
-        prefetch(own.moments, rows.slots, row)
-        prefetch(own.suspicions, rows.slots, row)
-        slot = rows.slots[row]
+def _follow(
+    own_arrays: tuple[Any, ...],
+    shared_arrays: tuple[Any, ...],
+    given_settings: tuple[Any, ...],
+    relearning: tuple[Any, ...],
+    step: StepTable,
+    features: Floats,
+    is_unknown: Bools,
+    levels: Floats,
+    scales: Floats,
+) -> None:
+    own = _Own(*own_arrays)
+    shared = _Shared(*shared_arrays)
+    settings = _Settings(*given_settings)
+    levels[:] = 0.0
+    scales[:] = 1.0
+    for row in range(len(step)):
+        prefetch(own.baselines, step.slots, row)
+        prefetch(own.moments, step.slots, row)
+        prefetch(own.suspicions, step.slots, row)
+        slot = step.slots[row]
         baseline = own.baselines[slot]
-        now = rows.nows[row]
-        if found.is_relearnt[row]:
+        now = step.nows[row]
+        if step.answers[row] == ACCEPTED:
             baseline.n_rows = 0
         if baseline.n_rows == 0:
             _begin(own, shared, slot, now)
         knows_seasons = now - baseline.born_at >= DAY and now - shared.began[0] >= 2 * settings.period
-        found.is_ready[row] = baseline.n_rows >= _READY_ROWS and (settings.period == 0 or knows_seasons)
+        step.is_ready[row] = baseline.n_rows >= _READY_ROWS and (settings.period == 0 or knows_seasons)
 
-        forgetting = _choose_forgetting(rows.intervals[row], settings)
+        one = _Row(
+            slot,
+            now,
+            find_week_bin(step.times[row] + step.utc_offsets[row]) if settings.period else 0,
+            step.is_ready[row],
+            step.is_unlearnt[row],
+            _choose_forgetting(step.intervals[row], settings),
+            features[row],
+            is_unknown[row],
+            levels[row],
+            scales[row],
+        )
         has_far = has_frozen = False
         for field in range(len(settings.columns)):
-            is_far = _follow_field(own, shared, settings, rows, found, row, field, forgetting)
+            is_far = _follow_field(own, shared, settings, one, field)
             has_far |= is_far
             has_frozen |= own.suspicions[slot, field] >= _FREEZING_SUSPICION
 
-        if rows.is_unlearnt[row]:
+        if step.is_unlearnt[row]:
             continue
         baseline.n_rows += 1
         baseline.was_far = has_far
@@ -201,9 +235,9 @@ def _follow(own: _Own, shared: _Shared, settings: _Settings, rows: _Rows, found:
             baseline.frozen_since = now
         baseline.frozen_rows = baseline.frozen_rows + 1 if has_frozen else 0
         history = baseline.n_rows - baseline.frozen_rows
-        seconds = count_lasting(now - baseline.frozen_since, baseline.frozen_rows, rows.is_event[row])
-        if has_frozen and is_overdue(settings.relearning, seconds, baseline.frozen_rows, history):
-            found.is_relearnt[row] = True
+        seconds = count_lasting(now - baseline.frozen_since, baseline.frozen_rows, step.is_event[row])
+        if has_frozen and is_overdue(Relearning(*relearning), seconds, baseline.frozen_rows, history):
+            step.is_relearnt[row] = True
             baseline.n_rows = 0
 
 
@@ -224,25 +258,16 @@ def _choose_forgetting(interval: float, settings: _Settings) -> Forgetting:
 
 
 @inline
-def _follow_field(
-    own: _Own,
-    shared: _Shared,
-    settings: _Settings,
-    rows: _Rows,
-    found: _Found,
-    row: int,
-    field: int,
-    forgetting: Forgetting,
-) -> bool:
+def _follow_field(own: _Own, shared: _Shared, settings: _Settings, row: _Row, field: int) -> bool:
     """Judge one value, and then learn it. Gives whether it is far out."""
-    slot = rows.slots[row]
+    slot = row.slot
     baseline = own.baselines[slot]
     moments = own.moments[slot, field]
     column = settings.columns[field]
-    value = rows.values[row, column]
+    value = row.features[column]
     if abs(value) > LARGEST_VALUE:  # As the moments hold it.
         value = math.copysign(LARGEST_VALUE, value)
-    shape, noise_factor = read_season(shared.profile, rows.bins[row], field)
+    shape, noise_factor = read_season(shared.profile, row.week_bin, field)
     usual = expect(moments, shared.resolution[field], shape, noise_factor)
 
     judge = usual
@@ -250,21 +275,21 @@ def _follow_field(
     if n_values < LEAST_VALUES:  # A young entity is judged against the population.
         judge = expect(shared.population[field], shared.resolution[field], 0.0, 1.0)
         n_values = shared.population[field, WEIGHT]
-    found.levels[row, column] = judge.level
-    found.scales[row, column] = judge.scale
+    row.levels[column] = judge.level
+    row.scales[column] = judge.scale
     if math.isnan(value):
         has_never_come = moments[WEIGHT] == 0 and baseline.n_rows >= LEAST_VALUES
-        found.is_unknown[row, column] |= has_never_come
+        row.is_unknown[column] |= has_never_come
         return False
-    found.is_unknown[row, column] = n_values < LEAST_VALUES
-    found.features[row, column] = math.nan if n_values < LEAST_VALUES else (value - judge.level) / judge.scale
+    row.is_unknown[column] = n_values < LEAST_VALUES
+    row.features[column] = math.nan if n_values < LEAST_VALUES else (value - judge.level) / judge.scale
 
-    if rows.is_unlearnt[row]:
+    if row.is_unlearnt:
         return False
 
     distance = abs(value - usual.level)
     is_gross = moments[WEIGHT] >= 2 * LEAST_VALUES and distance >= _YOUNG_SUSPECT_SCALES * usual.scale
-    if not (found.is_ready[row] or is_gross):
+    if not (row.is_ready or is_gross):
         distance = 0.0
     change = _SUSPECT_DEBIT if distance > _SUSPECT_SCALES * usual.scale else -_CALM_CREDIT
     suspicion = min(max(own.suspicions[slot, field] + change, 0), _MOST_SUSPICION)
@@ -279,7 +304,7 @@ def _follow_field(
         learn(shared.population[field], resolution, value, everyone, Forgetting(1 - 1 / _POPULATION_MEMORY, 0.0))
     if settings.period and moments[VARIANCE] > 0 and not is_far:
         seen_shape, seen_noise = as_season(moments, value, usual)
-        age = rows.nows[row] - baseline.born_at
-        learn_season(shared.profile, rows.bins[row], field, age, rows.nows[row], seen_shape, seen_noise)
-    learn(moments, resolution, value, usual, forgetting)
+        age = row.now - baseline.born_at
+        learn_season(shared.profile, row.week_bin, field, age, row.now, seen_shape, seen_noise)
+    learn(moments, resolution, value, usual, row.forgetting)
     return is_far

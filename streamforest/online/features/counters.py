@@ -1,7 +1,7 @@
 """Turning each entity's running totals into rates per second."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from streamforest.job import Job
 from streamforest.online.rows import Indices
 from streamforest.online.shaping.mixing import MixedSeries
 from streamforest.online.stage import Stage, Table
-from streamforest.online.step import Step
+from streamforest.online.step import Step, StepTable
 from streamforest.records.layout import Layout
 from streamforest.trees.tables import Floats
 
@@ -27,12 +27,6 @@ READING = np.dtype(  # The last.
         ("is_mixed", "?"),  # Whether the readings are of several counters, by those of the time before.
     ]
 )
-
-
-class _Rows(NamedTuple):
-    slots: Indices
-    times: Floats  # (n_rows, n_fields), or (n_rows, 1) if all of a row's fields have one time.
-    intervals: Floats
 
 
 class Counters(Stage):
@@ -64,11 +58,10 @@ class Counters(Stage):
         step.is_unjudged[:, self._fields] = True
 
     def _put_rates(self, step: Step) -> None:
-        times = step.times.reshape(-1, 1) if step.rows.value_times is None else step.rows.value_times
+        times = step.times.copy().reshape(-1, 1) if step.rows.value_times is None else step.rows.value_times
         step.values = step.values.copy()
         n_mixed = np.zeros(step.values.shape[1], np.int64)
-        rows = _Rows(step.slots, times, step.intervals)
-        _find_rates(self._readings.array, self._fields, rows, step.values, step.is_unjudged, n_mixed)
+        _find_rates(self._readings.array, self._fields, step.table, times, step.values, step.is_unjudged, n_mixed)
         self._mixing.note(n_mixed)
 
 
@@ -76,20 +69,21 @@ class Counters(Stage):
 def _find_rates(
     readings: NDArray[Any],
     fields: Indices,
-    rows: _Rows,
+    step: StepTable,
+    times: Floats,  # (n_rows, n_fields), or (n_rows, 1) if all of a row's fields have one time.
     values: Floats,
     is_unjudged: NDArray[np.bool_],
     n_mixed: NDArray[np.int64],
 ) -> None:
-    for row in range(len(rows.slots)):
+    for row in range(len(step)):
         for index in range(len(fields)):
             field = fields[index]
             if math.isnan(values[row, field]):
                 continue
-            last = readings[rows.slots[row], index]
-            time = rows.times[row, min(field, rows.times.shape[1] - 1)]
-            _check_for_mixing(last, values[row, field], time, rows.intervals[row])
-            rate = _find_rate(last, values[row, field], time, rows.intervals[row])
+            last = readings[step.slots[row], index]
+            time = times[row, min(field, times.shape[1] - 1)]
+            _check_for_mixing(last, values[row, field], time, step.intervals[row])
+            rate = _find_rate(last, values[row, field], time, step.intervals[row])
             values[row, field] = math.nan if last.is_mixed else rate
             is_unjudged[row, field] = math.isnan(values[row, field])
             n_mixed[field] += last.is_mixed

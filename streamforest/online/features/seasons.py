@@ -6,9 +6,9 @@ from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamforest.jit import inline
+from streamforest.online.step import Step
 from streamforest.trees.tables import Floats
 
 DAY = 86_400.0
@@ -30,18 +30,15 @@ def make_profile(period: float, n_fields: int) -> Floats:
     return np.zeros((n_bins, n_fields, 4))
 
 
-def find_local_times(times: Floats, zone: ZoneInfo) -> Floats:
-    if zone.key == "UTC":
-        return times
-    quarters, places = np.unique(times // _OFFSET_SECONDS, return_inverse=True)
-    offsets = np.array([_find_offset(quarter, zone) for quarter in quarters.tolist()])
-    local_times: Floats = times + offsets[places]
-    return local_times
+def note_utc_offsets(step: Step, zone: ZoneInfo) -> None:
+    if zone.key != "UTC":
+        quarters, places = np.unique(step.times // _OFFSET_SECONDS, return_inverse=True)
+        step.utc_offsets = np.array([_find_offset(quarter, zone) for quarter in quarters.tolist()])[places]
 
 
-def find_bins(times: Floats, zone: ZoneInfo) -> NDArray[np.int64]:
-    """Each time's bin of the local week."""
-    return (find_local_times(times, zone) // _BIN_SECONDS).astype(np.int64) % _WEEK_BINS
+@inline
+def find_week_bin(local_time: float) -> int:
+    return int(local_time // _BIN_SECONDS) % _WEEK_BINS
 
 
 @lru_cache(1_024)

@@ -74,7 +74,7 @@ class Departures(Stage):
             self._follow_empty_buckets(step)
             return
         step.silences = self.sift(step.absences)
-        if self._kinds:
+        if self._kinds and np.count_nonzero(step.was_away):
             # One that has merely expired is not said to return.
             back = np.flatnonzero(step.was_away)
             departures = self._departures.array
@@ -121,7 +121,8 @@ class Departures(Stage):
         is_empty = empty_buckets.find_empty(step.rows)
         absences = empty_buckets.find_absences(activities, self._started_at, step, is_empty)
         has_left = np.array([self._note(absence) for absence in absences], np.bool_)
-        step.was_away[absences["row"][absences["change"] == RETURNS]] = True
+        back = absences["row"][absences["change"] == RETURNS]
+        step.was_away[back] = step.is_reset[back] = True
         # One empty bucket may be chance, so only a run of them closes an incident.
         departed = absences[has_left & (absences["change"] == FALLS_SILENT)]
         departed["change"] = LEAVES
@@ -129,8 +130,7 @@ class Departures(Stage):
 
         is_gone = np.zeros(len(step), np.bool_)
         is_gone[absences["row"][has_left]] = True
-        next_times = step.nows + step.intervals
-        empty_buckets.spread_departures(activities, self._departures.array, step.slots, next_times, is_empty, is_gone)
+        empty_buckets.spread_departures(activities, self._departures.array, step.table, is_empty, is_gone)
         if is_gone.any():
             step.rows = empty_buckets.blank(step.rows, is_gone)
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from streamforest.jit import kernel_in_place
 from streamforest.online.entities.silence import ABSENCE, FALLS_SILENT, RETURNS, STOPS
-from streamforest.online.rows import Bools, Indices, Rows
-from streamforest.online.step import Step
+from streamforest.online.rows import Bools, Rows
+from streamforest.online.step import Step, StepTable
 from streamforest.trees.tables import Floats
 
 _SILENT_BUCKETS = 6  # Empty ones in a row, as a silence is six missed reports.
@@ -42,7 +42,7 @@ def find_empty(rows: Rows) -> Bools:
 def find_absences(activities: NDArray[Any], started_at: Floats, step: Step, is_empty: Bools) -> NDArray[Any]:
     """In the order of their rows: STOPS at a first empty bucket and now and then after, FALLS_SILENT, RETURNS."""
     absences = np.zeros(len(step), ABSENCE)
-    count = _follow_runs(activities, started_at, step.slots, step.nows, step.intervals, is_empty, absences)
+    count = _follow_runs(activities, started_at, step.table, is_empty, absences)
     return absences[:count]
 
 
@@ -57,18 +57,16 @@ def blank(rows: Rows, is_gone: Bools) -> Rows:
 def _follow_runs(
     activities: NDArray[Any],
     started_at: Floats,
-    slots: Indices,
-    nows: Floats,
-    intervals: Floats,
+    step: StepTable,
     is_empty: Bools,
     absences: NDArray[Any],
 ) -> int:
     count = 0
-    for row in range(len(slots)):
-        activity = activities[slots[row]]
-        started_at[0] = min(started_at[0], nows[row])
+    for row in range(len(step)):
+        activity = activities[step.slots[row]]
+        started_at[0] = min(started_at[0], step.nows[row])
         if activity.n_buckets + activity.n_empty == 0:
-            activity.first_at = nows[row]
+            activity.first_at = step.nows[row]
         # Where most buckets are empty, as in a count of errors, one more says nothing.
         is_usually_busy = activity.n_busy >= max(_LEAST_BUSY_BUCKETS, activity.n_buckets / 2)
         if is_empty[row]:
@@ -78,20 +76,20 @@ def _follow_runs(
         else:
             change = RETURNS
             is_notable = activity.n_empty >= _SILENT_BUCKETS
-            activity.busy_at = nows[row]
+            activity.busy_at = step.nows[row]
             activity.n_buckets += activity.n_empty + 1
             activity.n_busy += 1
             activity.n_empty = 0
         if is_usually_busy and is_notable:
             absence = absences[count]
             absence.row = row
-            absence.slot = slots[row]
+            absence.slot = step.slots[row]
             absence.change = change
-            absence.time = nows[row]
+            absence.time = step.nows[row]
             absence.seen_at = activity.busy_at
             absence.first_seen_at = activity.first_at
-            absence.interval = intervals[row]
-            absence.is_founder = activity.first_at <= started_at[0] + _FOUNDING_SECONDS + intervals[row]
+            absence.interval = step.intervals[row]
+            absence.is_founder = activity.first_at <= started_at[0] + _FOUNDING_SECONDS + step.intervals[row]
             count += 1
     return count
 
@@ -100,15 +98,14 @@ def _follow_runs(
 def spread_departures(
     activities: NDArray[Any],
     departures: NDArray[Any],
-    slots: Indices,
-    next_times: Floats,
+    step: StepTable,
     is_empty: Bools,
     is_gone: Bools,
 ) -> None:
     """`is_gone` marks the rows at which entities leave. Mark their later empty buckets too."""
-    for row in range(len(slots)):
-        activity = activities[slots[row]]
+    for row in range(len(step)):
+        activity = activities[step.slots[row]]
         activity.has_left = is_empty[row] and (activity.has_left or is_gone[row])
         is_gone[row] = activity.has_left
         # It must not be forgotten before its last empty bucket, which would then seem to be a newcomer's.
-        departures[slots[row]].left_at = next_times[row] if activity.has_left else 0.0
+        departures[step.slots[row]].left_at = step.nows[row] + step.intervals[row] if activity.has_left else 0.0

@@ -89,6 +89,11 @@ class Grouper:
         """The ids of incidents whose opening has not been published yet."""
         return {event.id for wave in self._state.waves for event in wave.held}
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the passing of time alone could change anything."""
+        return bool(self._state.waves)
+
     def take_events(self) -> list[Event]:
         events = self._events
         self._events = []

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamforest.detectors.reasons import NO_FIELD
 from streamforest.jit import inline, kernel_in_place
 from streamforest.job import Job
-from streamforest.online.incidents.faults import CALM_ROWS, NO_FIELD
+from streamforest.online.incidents.faults import CALM_ROWS
 from streamforest.online.prefetch import prefetch
 from streamforest.online.rows import Bools, Indices
 from streamforest.online.series.stage import find_series_fields
 from streamforest.online.series.times import HOUR
 from streamforest.online.stage import Part, Stage, Table
-from streamforest.online.step import Step
+from streamforest.online.step import Step, StepTable
 from streamforest.online.verdicts.book import ACCEPTED
 from streamforest.records.layout import Layout
 from streamforest.trees.tables import Floats
@@ -65,24 +66,6 @@ class _Settings(NamedTuple):
     relearn_seconds: float
 
 
-class _Rows(NamedTuple):
-    slots: Indices
-    nows: Floats
-    is_steady: Bools
-    is_reset: Bools
-    is_muted: Bools
-    answers: NDArray[np.int8]
-    values: Floats
-
-
-class _Found(NamedTuple):
-    is_unlearnt: Bools
-    is_odd: Bools
-    odd_fields: Indices
-    peer_ranges: Floats
-    is_adopted: Bools
-
-
 class Newcomers(Stage):
     name = "newcomers"
 
@@ -99,15 +82,9 @@ class Newcomers(Stage):
         self.shared["hour"] = np.zeros(1, np.int64)
 
     def process(self, step: Step) -> None:
-        step.is_unlearnt = step.is_muted | step.is_in_burst
-        step.is_odd = np.zeros(len(step), np.bool_)
-        step.odd_fields = np.full(len(step), NO_FIELD)
-        step.peer_ranges = np.zeros((len(step), 2))
-        step.is_adopted = np.zeros(len(step), np.bool_)
         if len(self._settings.columns):
-            rows = _Rows(*(getattr(step, name) for name in _Rows._fields))
-            found = _Found(*(getattr(step, name) for name in _Found._fields))
-            _follow(_Tables(self._newcomers.array, **self.shared), self._settings, rows, found)
+            tables = self._newcomers.array, self.shared["extremes"], self.shared["n_peers"], self.shared["hour"]
+            _follow(tables, tuple(self._settings), step.table, step.values)
 
     def merge_shared(self, part: Part) -> None:
         if part["hour"][0] == self.shared["hour"][0]:
@@ -116,41 +93,41 @@ class Newcomers(Stage):
 
 
 @kernel_in_place
-def _follow(tables: _Tables, settings: _Settings, rows: _Rows, found: _Found) -> None:
-    for row in range(len(rows.slots)):
-        prefetch(tables.newcomers, rows.slots, row)
-        newcomer = tables.newcomers[rows.slots[row]]
-        if rows.is_reset[row] and newcomer.state == _PAGED:  # Its incident has been closed.
+def _follow(arrays: tuple[Any, ...], given_settings: tuple[Any, ...], step: StepTable, values: Floats) -> None:
+    tables = _Tables(*arrays)
+    settings = _Settings(*given_settings)
+    for row in range(len(step)):
+        prefetch(tables.newcomers, step.slots, row)
+        newcomer = tables.newcomers[step.slots[row]]
+        if step.is_reset[row] and newcomer.state == _PAGED:  # Its incident has been closed.
             newcomer.state = _WATCHED
-        if rows.is_muted[row]:
+        if step.is_muted[row]:
             continue
         if newcomer.state < _SETTLED:
-            _watch(tables, settings, rows, found, row)
-        elif rows.is_steady[row]:
-            _teach(tables, settings, rows, row)
+            _watch(tables, settings, step, row, values[row])
+        elif step.is_steady[row]:
+            _teach(tables, settings, step, row, values[row])
 
 
 @inline
-def _watch(tables: _Tables, settings: _Settings, rows: _Rows, found: _Found, row: int) -> None:
-    newcomer = tables.newcomers[rows.slots[row]]
-    now = rows.nows[row]
+def _watch(tables: _Tables, settings: _Settings, step: StepTable, row: int, values: Floats) -> None:
+    newcomer = tables.newcomers[step.slots[row]]
+    now = step.nows[row]
     has_outlasted = newcomer.far_column > 0 and now - newcomer.far_since >= settings.relearn_seconds
-    if rows.answers[row] == ACCEPTED or has_outlasted or not _has_peers(tables):
-        found.is_adopted[row] = newcomer.state == _PAGED
+    if step.answers[row] == ACCEPTED or has_outlasted or not _has_peers(tables):
+        step.is_adopted[row] = newcomer.state == _PAGED
         newcomer.state = _SETTLED
         return
-    column = _find_farthest(tables, settings, rows.values[row], found.peer_ranges[row])
-    found.is_unlearnt[row] |= column != NO_FIELD
+    column = _find_farthest(tables, settings, step, row, values)
+    step.is_unlearnt[row] |= column != NO_FIELD
     if column != NO_FIELD:
         _note_far(newcomer, column, now)
         if newcomer.state == _WATCHED and now - newcomer.far_since >= _BUSY_SECONDS and newcomer.n_rows > _BUSY_ROWS:
             newcomer.state = _PAGED
-            found.odd_fields[row] = column
-    elif newcomer.far_column == 0 or not math.isnan(
-        rows.values[row, min(newcomer.far_column, rows.values.shape[1]) - 1]
-    ):
+            step.odd_fields[row] = column
+    elif newcomer.far_column == 0 or not math.isnan(values[min(newcomer.far_column, len(values)) - 1]):
         _note_calm(newcomer)
-    found.is_odd[row] = newcomer.state == _PAGED
+    step.is_odd[row] = newcomer.state == _PAGED
 
 
 @inline
@@ -185,7 +162,7 @@ def _note_calm(newcomer: Any) -> None:
 
 
 @inline
-def _find_farthest(tables: _Tables, settings: _Settings, values: Floats, peer_range: Floats) -> int:
+def _find_farthest(tables: _Tables, settings: _Settings, step: StepTable, row: int, values: Floats) -> int:
     """The column that is farthest outside, if any is far. Fills in its peers' range."""
     farthest = NO_FIELD
     most = 1.0
@@ -202,8 +179,8 @@ def _find_farthest(tables: _Tables, settings: _Settings, values: Floats, peer_ra
         if distance > most and settings.harmful[field, side] and math.isfinite(value):
             most = distance
             farthest = settings.columns[field]
-            peer_range[0] = low
-            peer_range[1] = high
+            step.peer_lows[row] = low
+            step.peer_highs[row] = high
     return farthest
 
 
@@ -214,17 +191,17 @@ def _find_edge(extremes: Floats, hour: int) -> float:
 
 
 @inline
-def _teach(tables: _Tables, settings: _Settings, rows: _Rows, row: int) -> None:
-    newcomer = tables.newcomers[rows.slots[row]]
+def _teach(tables: _Tables, settings: _Settings, step: StepTable, row: int, values: Floats) -> None:
+    newcomer = tables.newcomers[step.slots[row]]
     newcomer.n_rows = (newcomer.n_rows + 1) % _PEER_STRIDE
     if newcomer.n_rows:
         return
-    hour = int(rows.nows[row] // HOUR)
+    hour = int(step.nows[row] // HOUR)
     if hour > tables.hour[0] or hour < tables.hour[0] - _HOURS:  # The second is a clock that was wrong.
         _turn_hour(tables, hour)
     place = tables.hour[0] % _HOURS
     for field in range(len(settings.columns)):
-        value = rows.values[row, settings.columns[field]]
+        value = values[settings.columns[field]]
         if math.isfinite(value):
             tables.n_peers[field] += newcomer.state == _SETTLED
             extremes = tables.extremes[field]

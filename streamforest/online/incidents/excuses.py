@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from streamforest.jit import inline
-from streamforest.online.incidents.inputs import Rows
 from streamforest.online.series.times import DAY, HOUR
+from streamforest.online.step import StepTable
 
 _ERA_SECONDS = 8 * DAY  # Hours are remembered to the end of the next era, which covers a weekly routine.
 _ALL_HOURS = 2**24 - 1
@@ -35,12 +35,12 @@ def note_score(excuses: Any, score: float) -> None:
 
 
 @inline
-def is_run_excused(excuses: Any, rows: Rows, row: int) -> bool:
-    _follow_era(excuses, rows.nows[row])
-    hour = int(rows.nows[row] // HOUR)
+def is_run_excused(excuses: Any, step: StepTable, row: int) -> bool:
+    _follow_era(excuses, step.nows[row])
+    hour = int(step.nows[row] // HOUR)
     is_old = excuses.mean_score > _RAISED_SCORE
-    is_new_only_to_the_model = rows.is_out_of_range[row] and not rows.is_in_excursion[row]
-    if is_old or is_new_only_to_the_model or rows.is_in_routine[row]:
+    is_new_only_to_the_model = step.is_out_of_range[row] and not step.is_in_excursion[row]
+    if is_old or is_new_only_to_the_model or step.is_in_routine[row]:
         excuses.hours |= _find_bit(hour)
     near_hours = _find_bit(hour - 1) | _find_bit(hour) | _find_bit(hour + 1)
     return bool((excuses.hours | excuses.earlier_hours) & near_hours)

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamforest.detectors.reasons import NO_FIELD
 from streamforest.jit import inline
 from streamforest.online.series.excursions import NOTABLE_EVIDENCE
 from streamforest.online.series.findings import FALLING, HIGH, LOW, MISSED, NOTHING, RISING, STUCK
 
 CALM_ROWS = 10  # A field is back after this many, and evidence that comes closer together is one event.
-NO_FIELD = -1
 
 _SECOND_JUMP_WEIGHT = 3.0  # In a field that is at fault already, a jump stands for all the views that it would move.
 _CLEAR_JUMP = 1.0

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.online.rows import Bools, Indices
+from streamforest.online.rows import Indices
 from streamforest.trees.tables import Floats
 
 
 class Tables(NamedTuple):
-    incidents: NDArray[Any]  # By slot, as is the next.
+    incidents: NDArray[Any]  # By slot, as are the next two.
     runs: NDArray[Any]
+    pool: NDArray[np.int32]
     watches: NDArray[Any]  # By place, as are the next two. Only a series has one.
     faults: NDArray[Any]
     excuses: NDArray[Any]
@@ -30,45 +31,9 @@ class Settings(NamedTuple):
     relearn_seconds: float
 
 
-class Rows(NamedTuple):
-    """Apart from the first three, these are the step's own."""
+class Fields(NamedTuple):
+    """What a series' row has for each field."""
 
-    places: Indices
-    is_new_normal: Bools
-    series_places: Indices  # Also where the row itself is not followed as a series.
-    slots: Indices
-    nows: Floats
-    intervals: Floats
-    is_event: Bools
-    answers: NDArray[np.int8]
-    is_muted: Bools
-    has_dismissal: Bools
-    is_reset: Bools
-    breaches: Indices
-    is_new_breach: Bools
-    behaviour_scores: Floats
-    is_odd: Bools
-    odd_fields: Indices
-    is_adopted: Bools
-    judged: Floats
-    is_ready: Bools
+    place: int  # Of the series.
+    values: Floats
     findings: NDArray[Any]
-    is_mature: Bools
-    has_evidence: Bools
-    is_in_routine: Bools
-    is_in_excursion: Bools
-    ages: Floats
-    model_scores: Floats
-    severities: Floats
-    is_out_of_range: Bools
-    episodes: Floats
-    n_outliers: NDArray[np.int32]
-    sustained_rows: NDArray[np.int32]
-    is_relearning: Bools
-
-
-class Found(NamedTuple):
-    changes: NDArray[np.int8]
-    leads: Indices
-    urgencies: Floats
-    can_page: Bools

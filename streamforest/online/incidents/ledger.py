@@ -75,7 +75,8 @@ class Ledger(Stage):
 
     def process(self, step: Step) -> None:
         changed = step.changes.nonzero()[0]
-        if not (self.open or len(changed) or len(step.silences)):
+        if not (len(changed) or len(step.silences) or (self.open and self._concerns_open(step))):
+            self._notice_present_silences(step.wall)
             return
         opening = changed[find_openings(step.changes[changed])]
         reasons = dict(zip(opening.tolist(), self._explain(step, opening), strict=True)) if len(opening) else {}
@@ -156,6 +157,11 @@ class Ledger(Stage):
     def forget(self, slots: Indices) -> None:
         for key in self._find_open(slots):
             del self.open[key]
+
+    def _concerns_open(self, step: Step) -> bool:
+        """Whether it may have a row of an open anomaly's entity, or release an incident that is held back."""
+        slots = {slot for slot, kind in self.open if kind == "anomaly"}
+        return any(incident.hold for incident in self.open.values()) or not slots.isdisjoint(step.slots.tolist())
 
     def _find_open(self, slots: Indices) -> list[tuple[int, Kind]]:
         """In an order that a restart does not change."""

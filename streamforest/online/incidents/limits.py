@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamforest.detectors.reasons import NO_FIELD
 from streamforest.jit import kernel_in_place
 from streamforest.job import Job
-from streamforest.online.incidents.faults import CALM_ROWS, NO_FIELD
-from streamforest.online.rows import Bools, Indices
+from streamforest.online.incidents.faults import CALM_ROWS
 from streamforest.online.stage import Stage, Table
-from streamforest.online.step import Step
-from streamforest.online.verdicts.book import ACCEPTED
+from streamforest.online.step import Step, StepTable
+from streamforest.online.verdicts.book import is_closed
 from streamforest.records.layout import Layout
 from streamforest.trees.tables import Floats
 
@@ -41,44 +41,24 @@ class Limits(Stage):
             self.by_entity["countdowns"] = self._countdowns
 
     def process(self, step: Step) -> None:
-        step.breaches = np.full(len(step), NO_FIELD)
-        step.is_new_breach = np.zeros(len(step), np.bool_)
         if len(self._limits):
-            _follow(
-                self._countdowns.array,
-                self._limits,
-                step.slots,
-                step.is_reset | (step.answers == ACCEPTED),
-                step.is_muted,
-                step.values,
-                step.breaches,
-                step.is_new_breach,
-            )
+            _follow(self._countdowns.array, self._limits, step.table, step.values)
 
 
 @kernel_in_place
-def _follow(
-    countdowns: NDArray[np.uint8],
-    limits: NDArray[Any],
-    slots: Indices,
-    is_reset: Bools,
-    is_muted: Bools,
-    values: Floats,
-    breaches: Indices,
-    is_new: Bools,
-) -> None:
-    for row in range(len(slots)):
-        own = countdowns[slots[row]]
+def _follow(countdowns: NDArray[np.uint8], limits: NDArray[Any], step: StepTable, values: Floats) -> None:
+    for row in range(len(step)):
+        own = countdowns[step.slots[row]]
         for limit in limits:
-            if is_reset[row]:  # Its incident has been closed.
+            if is_closed(step, row):
                 own[limit.column] = 0
             value = values[row, limit.column]
-            if not is_muted[row] and limit.sign * value >= limit.sign * limit.value:
-                if own[limit.column] == 0 and not is_new[row]:
-                    is_new[row] = True
-                    breaches[row] = limit.column
+            if not step.is_muted[row] and limit.sign * value >= limit.sign * limit.value:
+                if own[limit.column] == 0 and not step.is_new_breach[row]:
+                    step.is_new_breach[row] = True
+                    step.breaches[row] = limit.column
                 own[limit.column] = CALM_ROWS
             elif own[limit.column] and not math.isnan(value):
                 own[limit.column] -= 1
-            if own[limit.column] and breaches[row] == NO_FIELD:
-                breaches[row] = limit.column
+            if own[limit.column] and step.breaches[row] == NO_FIELD:
+                step.breaches[row] = limit.column

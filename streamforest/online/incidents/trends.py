@@ -4,7 +4,7 @@ A smooth series, such as a filling disk, pages long before its slow mean shows a
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from streamforest.jit import inline, kernel_in_place
 from streamforest.job import Job
 from streamforest.online.incidents.limits import find_limits
-from streamforest.online.rows import Bools, Indices
+from streamforest.online.rows import Indices
 from streamforest.online.series.times import HOUR
 from streamforest.online.series.views import LARGEST
 from streamforest.online.stage import Part, Share, Stage, Table
-from streamforest.online.step import Reason, Step
+from streamforest.online.step import Reason, Step, StepTable
 from streamforest.records.layout import Layout
 from streamforest.trees.tables import Floats
 
@@ -26,13 +26,6 @@ _MOST_UNEXPLAINED = 0.5  # Of the values' variance, that a ramp may leave,
 _MOST_OF_STEP = 0.9  # and of what the best sudden step leaves.
 
 TREND = np.dtype([("per_hour", "f8"), ("seconds", "f8")])  # Both are 0 if the field is not on a ramp.
-
-
-class _Rows(NamedTuple):
-    slots: Indices
-    is_wanted: Bools
-    intervals: Floats
-    values: Floats
 
 
 class Trends(Stage):
@@ -46,10 +39,9 @@ class Trends(Stage):
         self._counts = self.by_entity["counts"] = Table(np.uint8, (len(self._columns),))
 
     def process(self, step: Step) -> None:
-        step.trends = np.zeros((len(step), len(self._columns)), TREND)
         if len(self._columns):
-            rows = _Rows(step.slots, step.has_evidence | (step.changes != 0), step.intervals, step.values)
-            _follow(self._recent.array, self._counts.array, self._columns, rows, step.trends)
+            step.trends = np.zeros((len(step), len(self._columns)), TREND)
+            _follow(self._recent.array, self._counts.array, self._columns, step.table, step.values, step.trends)
 
     def snapshot(self, share: Share) -> Part:
         return super().snapshot(share) | {"columns": self._columns}
@@ -89,12 +81,18 @@ def _add_time_left(reason: Reason, limit: float, trend: Any) -> Reason:
 
 @kernel_in_place
 def _follow(
-    recent: NDArray[np.float32], counts: NDArray[np.uint8], columns: Indices, rows: _Rows, trends: NDArray[Any]
+    recent: NDArray[np.float32],
+    counts: NDArray[np.uint8],
+    columns: Indices,
+    step: StepTable,
+    step_values: Floats,
+    trends: NDArray[Any],
 ) -> None:
-    for row in range(len(rows.slots)):
-        slot = rows.slots[row]
+    for row in range(len(step)):
+        slot = step.slots[row]
+        is_wanted = step.has_evidence[row] or step.changes[row] != 0
         for field in range(len(columns)):
-            value = rows.values[row, columns[field]]
+            value = step_values[row, columns[field]]
             if not abs(value) < LARGEST:
                 continue
             values = recent[slot, field]  # The newest first.
@@ -102,8 +100,8 @@ def _follow(
                 values[age] = values[age - 1]
             values[0] = value
             counts[slot, field] = min(counts[slot, field] + 1, _N_VALUES)
-            if rows.is_wanted[row] and counts[slot, field] == _N_VALUES and rows.intervals[row] > 0:
-                _find_trend(values, rows.intervals[row], trends[row, field])
+            if is_wanted and counts[slot, field] == _N_VALUES and step.intervals[row] > 0:
+                _find_trend(values, step.intervals[row], trends[row, field])
 
 
 @inline

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from streamforest.detectors.reasons import NO_FIELD
 from streamforest.jit import inline
 from streamforest.online.incidents.budget import (
     ANY,
@@ -16,10 +17,11 @@ from streamforest.online.incidents.budget import (
     note_near_miss,
     pass_time,
 )
-from streamforest.online.incidents.faults import CALM_ROWS, NO_FIELD, blame, find_distance, find_news, follow_fault
-from streamforest.online.incidents.inputs import Found, Rows, Settings, Tables
+from streamforest.online.incidents.faults import CALM_ROWS, blame, find_distance, find_news, follow_fault
+from streamforest.online.incidents.inputs import Fields, Settings, Tables
 from streamforest.online.series.excursions import NOTABLE_EVIDENCE
 from streamforest.online.series.findings import NOTHING
+from streamforest.online.step import StepTable
 from streamforest.online.verdicts.book import UNACCEPTED
 
 _STALE_ROWS = 10  # A score that has been high for longer has another cause, and says nothing of new evidence.
@@ -49,50 +51,50 @@ WATCH = np.dtype(
 
 
 @inline
-def weigh_findings(tables: Tables, settings: Settings, rows: Rows, found: Found, row: int) -> bool:
+def weigh_findings(tables: Tables, settings: Settings, step: StepTable, row: int, fields: Fields) -> bool:
     """Gives whether they call for a page."""
-    watch = tables.watches[rows.places[row]]
-    faults = tables.faults[rows.places[row]]
+    watch = tables.watches[fields.place]
+    faults = tables.faults[fields.place]
     if not watch.is_counted:
         watch.is_counted = True
         tables.n_series[0] += 1
     is_same_event = watch.event_rows > 0
     watch.event_rows -= is_same_event
     if watch.peak_rows:
-        _follow_near_miss(tables, watch, rows.nows[row], is_same_event)
-    if not rows.has_evidence[row]:
+        _follow_near_miss(tables, watch, step.nows[row], is_same_event)
+    if not step.has_evidence[row]:
         return False
-    is_in_crowd = rows.nows[row] - tables.openings[0] <= _CROWD_SECONDS
-    if is_in_crowd or rows.has_dismissal[row]:
+    is_in_crowd = step.nows[row] - tables.openings[0] <= _CROWD_SECONDS
+    if is_in_crowd or step.has_dismissal[row]:
         is_same_event = is_same_event and not watch.has_faults
-        if watch.event_rows > 0 and _has_leapt(tables, settings, rows, row):
-            found.leads[row] = watch.lead
+        if watch.event_rows > 0 and _has_leapt(tables, settings, fields):
+            step.leads[row] = watch.lead
             return True
-    news = find_news(faults, rows.findings[row])
+    news = find_news(faults, fields.findings)
     if news.lead == NO_FIELD:
         return False
 
-    interval = max(rows.intervals[row], _LEAST_INTERVAL)
-    boost = find_boost(rows.model_scores[row], tables.n_series[0]) if rows.sustained_rows[row] <= _STALE_ROWS else 1.0
-    youth = find_youth(rows.ages[row], interval)
+    interval = max(step.intervals[row], _LEAST_INTERVAL)
+    boost = find_boost(step.model_scores[row], tables.n_series[0]) if step.sustained_rows[row] <= _STALE_ROWS else 1.0
+    youth = find_youth(step.ages[row], interval)
     total = boost * news.total - youth
     lasting = news.lasting - youth
-    pass_time(tables.near_misses, rows.nows[row])
+    pass_time(tables.near_misses, step.nows[row])
     needed_total, needed_lasting = find_needed(tables.near_misses, tables.n_series[0], len(faults), interval)
-    found.urgencies[row] = max(total / needed_total, lasting / needed_lasting) / settings.sensitivity_factor
+    step.urgencies[row] = max(total / needed_total, lasting / needed_lasting) / settings.sensitivity_factor
 
-    has_paged_before = rows.answers[row] == UNACCEPTED and rows.findings[row, news.lead].evidence > NOTABLE_EVIDENCE
-    is_enough = (found.urgencies[row] >= 1 or has_paged_before) and rows.is_mature[row]
+    has_paged_before = step.answers[row] == UNACCEPTED and fields.findings[news.lead].evidence > NOTABLE_EVIDENCE
+    is_enough = (step.urgencies[row] >= 1 or has_paged_before) and step.is_mature[row]
     explains_a_run = is_same_event and not watch.has_faults  # The model has just paged, and named no field.
     if not (is_enough or explains_a_run):
         _extend_near_miss(tables, watch, total, lasting)
         return False
-    is_page = is_enough and not (is_same_event and tables.incidents[rows.slots[row]].is_open)
+    is_page = is_enough and not (is_same_event and tables.incidents[step.slots[row]].is_open)
     if is_page or not watch.has_faults:
-        found.leads[row] = watch.lead = news.lead
+        step.leads[row] = watch.lead = news.lead
         watch.worst = 0
-        watch.worsened_at = rows.nows[row]
-    blame(faults, rows.findings[row], news.lead)
+        watch.worsened_at = step.nows[row]
+    blame(faults, fields.findings, news.lead)
     watch.has_faults = True
     watch.event_rows = CALM_ROWS
     return bool(is_page)
@@ -106,32 +108,30 @@ def note_opening(tables: Tables, now: float) -> None:
 
 
 @inline
-def _has_leapt(tables: Tables, settings: Settings, rows: Rows, row: int) -> bool:
-    watch = tables.watches[rows.places[row]]
-    fault = tables.faults[rows.places[row], watch.lead]
+def _has_leapt(tables: Tables, settings: Settings, fields: Fields) -> bool:
+    watch = tables.watches[fields.place]
+    fault = tables.faults[fields.place, watch.lead]
     leap = _FIRST_LEAP if watch.event_rows == CALM_ROWS - 1 else _LEAP
-    is_at_fault = watch.has_faults and watch.worst > 0 and rows.findings[row, watch.lead].evidence > 0
-    return bool(
-        is_at_fault and find_distance(fault, rows.judged[row, settings.columns[watch.lead]]) > leap * watch.worst
-    )
+    is_at_fault = watch.has_faults and watch.worst > 0 and fields.findings[watch.lead].evidence > 0
+    return bool(is_at_fault and find_distance(fault, fields.values[settings.columns[watch.lead]]) > leap * watch.worst)
 
 
 @inline
-def follow_faults(tables: Tables, settings: Settings, rows: Rows, row: int) -> bool:
+def follow_faults(tables: Tables, settings: Settings, now: float, fields: Fields) -> bool:
     """Gives whether a field is not yet back."""
-    watch = tables.watches[rows.places[row]]
+    watch = tables.watches[fields.place]
     if not watch.has_faults:
         return False
     watch.has_faults = is_at_fault = False
     for field in range(len(settings.columns)):
-        fault = tables.faults[rows.places[row], field]
+        fault = tables.faults[fields.place, field]
         if fault.kind == NOTHING:
             continue
-        value = rows.judged[row, settings.columns[field]]
+        value = fields.values[settings.columns[field]]
         if field == watch.lead and math.isfinite(value) and find_distance(fault, value) > _WORSENING * watch.worst:
             watch.worst = find_distance(fault, value)
-            watch.worsened_at = rows.nows[row]
-        follow_fault(fault, rows.findings[row, field], value)
+            watch.worsened_at = now
+        follow_fault(fault, fields.findings[field], value)
         watch.has_faults |= fault.kind != NOTHING
         is_at_fault |= fault.kind != NOTHING and not fault.is_over
     return is_at_fault

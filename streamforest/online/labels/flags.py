@@ -2,13 +2,12 @@
 
 import math
 
-import numpy as np
-
+from streamforest.jit import kernel_in_place
 from streamforest.job import Job
 from streamforest.online.scoring.head import Head
 from streamforest.online.scoring.pushed import FLAGGING_PROBABILITY
 from streamforest.online.stage import Stage
-from streamforest.online.step import Step
+from streamforest.online.step import Step, StepTable
 
 
 def find_thresholds_in_force(job: Job, head: Head | None) -> tuple[float, float]:
@@ -29,14 +28,20 @@ class Flags(Stage):
 
     def process(self, step: Step) -> None:
         head = step.model.head if step.model else None
-        probabilities = step.predictions.probabilities if step.predictions and head and head.is_yes_or_no else None
-        step.yes_probabilities = np.full(len(step), np.nan) if probabilities is None else probabilities
+        if head and head.is_yes_or_no and step.predictions and step.predictions.probabilities is not None:
+            step.yes_probabilities = step.predictions.probabilities
         flag_threshold, page_threshold = find_thresholds_in_force(self._job, head)
         for pushed in step.pushed:
             if pushed.may_flag:  # It never pages, since the job has no evidence of how often it is right.
                 step.yes_probabilities = pushed.predict_yes(step)
                 flag_threshold = FLAGGING_PROBABILITY
                 page_threshold = math.inf
-        step.is_head_flagged = step.yes_probabilities > flag_threshold
-        step.is_head_paging = step.yes_probabilities > page_threshold
-        step.is_flagged = (step.scores >= self._job.threshold) | step.is_head_flagged
+        _flag(float(self._job.threshold), flag_threshold, page_threshold, step.table)
+
+
+@kernel_in_place
+def _flag(threshold: float, head_flag_threshold: float, head_page_threshold: float, step: StepTable) -> None:
+    for row in range(len(step)):
+        step.is_head_flagged[row] = step.yes_probabilities[row] > head_flag_threshold
+        step.is_head_paging[row] = step.yes_probabilities[row] > head_page_threshold
+        step.is_flagged[row] = step.scores[row] >= threshold or step.is_head_flagged[row]

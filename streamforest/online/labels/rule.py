@@ -4,7 +4,7 @@ It comes after the detector's rule, which knows nothing of it. So each of the de
 it would without labels, and takes the place of a head's.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,24 +12,15 @@ from numpy.typing import NDArray
 from streamforest.jit import kernel_in_place
 from streamforest.job import Job
 from streamforest.online.incidents.rule import IS_MUTED, NO_CHANGE, OPENS, RECOVERS, SUPERSEDES
-from streamforest.online.rows import Bools, Indices
+from streamforest.online.rows import Indices
 from streamforest.online.stage import Stage, Table
-from streamforest.online.step import Step
-from streamforest.online.verdicts.book import ACCEPTED
-from streamforest.trees.tables import Floats
+from streamforest.online.step import Step, StepTable
+from streamforest.online.verdicts.book import is_closed
 
 _CALM_SECONDS = 600.0  # Without a confident yes, for an incident to recover. Those that come closer are one page.
 _NOBODY, _DETECTOR, _HEAD = range(3)
 
 _INCIDENT = np.dtype([("alarmed_at", "f8"), ("opened_by", "u1")])
-
-
-class _Rows(NamedTuple):
-    slots: Indices
-    nows: Floats
-    is_paging: Bools
-    is_muted: Bools
-    is_closed: Bools  # Whether any incident of the entity's has been closed from outside.
 
 
 class HeadRule(Stage):
@@ -44,23 +35,22 @@ class HeadRule(Stage):
             self.by_entity["incidents"] = self._incidents
 
     def process(self, step: Step) -> None:
-        step.is_head_opening = np.zeros(len(step), np.bool_)
         if self._has_head:
-            is_closed = step.is_reset | (step.answers == ACCEPTED)
-            rows = _Rows(step.slots, step.nows, step.is_head_paging, step.is_muted, is_closed)
-            _follow(self._incidents.array, rows, step.changes, step.is_head_opening)
+            _follow(self._incidents.array, step.table)
 
     def expect_moves(self, slots: Indices) -> None:
         self.forget(slots)
 
 
 @kernel_in_place
-def _follow(incidents: NDArray[Any], rows: _Rows, changes: NDArray[np.int8], is_opening: Bools) -> None:
-    for row in range(len(changes)):
-        incident = incidents[rows.slots[row]]
-        if rows.is_muted[row] and incident.opened_by == _HEAD:
+def _follow(incidents: NDArray[Any], step: StepTable) -> None:
+    changes = step.changes
+    for row in range(len(step)):
+        step.is_head_opening[row] = False  # A backtest gives it the same step again.
+        incident = incidents[step.slots[row]]
+        if step.is_muted[row] and incident.opened_by == _HEAD:
             changes[row] = IS_MUTED
-        if rows.is_closed[row]:
+        if is_closed(step, row):
             incident.opened_by = _NOBODY
         if changes[row] in (OPENS, SUPERSEDES):
             if incident.opened_by == _HEAD:
@@ -68,14 +58,14 @@ def _follow(incidents: NDArray[Any], rows: _Rows, changes: NDArray[np.int8], is_
             incident.opened_by = _DETECTOR
         elif changes[row] != NO_CHANGE:
             incident.opened_by = _NOBODY
-        elif incident.opened_by == _DETECTOR or rows.is_muted[row]:
+        elif incident.opened_by == _DETECTOR or step.is_muted[row]:
             continue
-        elif rows.is_paging[row]:
+        elif step.is_head_paging[row]:
             if incident.opened_by == _NOBODY:
                 changes[row] = OPENS
-                is_opening[row] = True
+                step.is_head_opening[row] = True
             incident.opened_by = _HEAD
-            incident.alarmed_at = rows.nows[row]
-        elif incident.opened_by == _HEAD and rows.nows[row] - incident.alarmed_at >= _CALM_SECONDS:
+            incident.alarmed_at = step.nows[row]
+        elif incident.opened_by == _HEAD and step.nows[row] - incident.alarmed_at >= _CALM_SECONDS:
             changes[row] = RECOVERS
             incident.opened_by = _NOBODY

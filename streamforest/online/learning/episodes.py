@@ -7,19 +7,18 @@ and the entity's rows wait for its verdict. All of them wait, not only the high 
 
 import logging
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.jit import inline, kernel
+from streamforest.jit import inline, kernel_in_place
 from streamforest.job import Job
 from streamforest.online.features.relearning import Relearning, count_lasting, is_overdue
 from streamforest.online.prefetch import prefetch
-from streamforest.online.rows import Bools, Indices
 from streamforest.online.stage import Stage, Table
-from streamforest.online.step import Step
-from streamforest.trees.tables import Floats
+from streamforest.online.step import Step, StepTable
+from streamforest.online.verdicts.book import ACCEPTED
 
 GOES_ON, BRIEF, INCIDENT, NEW_NORMAL = range(4)
 FLAGGED = 3.0  # For learning. It is not the job's threshold, so that changing that changes no model.
@@ -53,27 +52,6 @@ EPISODE = np.dtype(
 log = logging.getLogger(__name__)
 
 
-class _Rows(NamedTuple):
-    slots: Indices
-    identities: NDArray[np.int64]
-    nows: Floats
-    is_event: Bools
-    is_ready: Bools
-    is_relearnt: Bools
-    is_unlearnt: Bools
-    scores: Floats
-    raw_scores: Floats  # A harmless shift must not page, but nor is it learnt at once.
-
-
-class _Found(NamedTuple):
-    episodes: Floats
-    n_outliers: NDArray[np.int32]
-    sustained_rows: NDArray[np.int32]
-    is_relearning: Bools
-    score_levels: Floats
-    endings: NDArray[np.int8]
-
-
 class Episodes(Stage):
     name = "episodes"
 
@@ -82,59 +60,50 @@ class Episodes(Stage):
         self.new_normals = 0
         self._episodes = self.by_entity["episodes"] = Table(EPISODE)
         self._least_history = 0 if job.has_entities else _LEAST_PARTITION_HISTORY
-        self._relearning = Relearning.of(job)
+        self._relearning = tuple(Relearning.of(job))
 
     def process(self, step: Step) -> None:
-        count = len(step)
-        step.episodes = np.zeros(count)
-        step.n_outliers = np.zeros(count, np.int32)
-        step.sustained_rows = np.zeros(count, np.int32)
-        step.is_relearning = np.zeros(count, np.bool_)
-        step.score_levels = np.zeros(count)
-        step.endings = np.zeros(count, np.int8)
-        rows = _Rows(
-            step.slots,
-            step.identities,
-            step.nows,
-            step.is_event,
-            step.is_ready,
-            step.is_relearnt,
-            step.is_unlearnt,
-            step.model_scores,
-            step.raw_scores,
-        )
-        found = _Found(*(getattr(step, name) for name in _Found._fields))
-        _follow(self._episodes.array, rows, self._least_history, self._relearning, found)
+        if not _follow(self._episodes.array, self._least_history, self._relearning, step.table):
+            return
         for row in np.flatnonzero((step.endings == NEW_NORMAL) & (step.sustained_rows > 0)).tolist():
             self.new_normals += 1
             log.warning("the shift at %s is now the new normal", step.rows.ids[row])
 
 
-@kernel
-def _follow(states: NDArray[Any], rows: _Rows, least_history: int, relearning: Relearning, found: _Found) -> None:
-    for row in range(len(rows.slots)):
-        prefetch(states, rows.slots, row)
-        state = states[rows.slots[row]]
-        score = math.nan if rows.is_unlearnt[row] else rows.raw_scores[row]
+@kernel_in_place
+def _follow(states: NDArray[Any], least_history: int, relearning: tuple[Any, ...], step: StepTable) -> bool:
+    """Gives whether there is a new normal. It goes by raw scores: a harmless shift must not be learnt at once."""
+    has_new_normal = False
+    for row in range(len(step)):
+        prefetch(states, step.slots, row)
+        state = states[step.slots[row]]
+        score = math.nan if step.is_unlearnt[row] else step.raw_scores[row]
         outlier_score = FLAGGED + _LEVEL_MARGIN * max(state.level, 0.0)
-        is_outlier = rows.is_ready[row] and state.history >= least_history and score >= outlier_score
+        is_outlier = step.is_ready[row] and state.history >= least_history and score >= outlier_score
         if is_outlier and state.id == 0:
-            state.id = 1 + (rows.identities[row] & _ID_MASK)
+            state.id = 1 + (step.identities[row] & _ID_MASK)
 
         if state.id:
-            _extend(state, is_outlier, rows.nows[row])
-            found.episodes[row] = state.id
-            found.sustained_rows[row] = state.length if state.is_sustained else 0
-            if is_outlier and state.is_sustained and rows.scores[row] >= outlier_score:
-                found.n_outliers[row] = state.n_outliers
-            found.endings[row] = _judge(state, rows, row, relearning)
+            _extend(state, is_outlier, step.nows[row])
+            step.episodes[row] = state.id
+            step.sustained_rows[row] = state.length if state.is_sustained else 0
+            if is_outlier and state.is_sustained and step.model_scores[row] >= outlier_score:
+                step.n_outliers[row] = state.n_outliers
+            step.endings[row] = _judge(state, step, row, Relearning(*relearning))
         else:
             state.history += 1
             if not math.isnan(score):
                 state.level += (score - _NORMAL_SCORE - state.level) / _LEVEL_ROWS
-            found.endings[row] = NEW_NORMAL if rows.is_relearnt[row] else GOES_ON
-        found.score_levels[row] = state.level
-        found.is_relearning[row] = state.level > _RELEARNING_LEVEL or state.history < least_history
+            step.endings[row] = NEW_NORMAL if _is_relearnt(step, row) else GOES_ON
+        step.score_levels[row] = state.level
+        step.is_relearning[row] = state.level > _RELEARNING_LEVEL or state.history < least_history
+        has_new_normal |= step.endings[row] == NEW_NORMAL
+    return has_new_normal
+
+
+@inline
+def _is_relearnt(step: StepTable, row: int) -> bool:
+    return bool(step.is_relearnt[row] or step.answers[row] == ACCEPTED)
 
 
 @inline
@@ -153,14 +122,14 @@ def _extend(state: Any, is_outlier: bool, now: float) -> None:
 
 
 @inline
-def _judge(state: Any, rows: _Rows, row: int, relearning: Relearning) -> int:
+def _judge(state: Any, step: StepTable, row: int, relearning: Relearning) -> int:
     """Ends the episode, unless the verdict is that it goes on."""
     is_under_way = state.is_sustained and state.quiet_rows == 0
-    seconds = count_lasting(rows.nows[row] - state.started_at, state.n_outliers, rows.is_event[row])
+    seconds = count_lasting(step.nows[row] - state.started_at, state.n_outliers, step.is_event[row])
     is_old = is_overdue(relearning, seconds, state.length, state.history)
-    if rows.is_relearnt[row] or (is_under_way and is_old):
+    if _is_relearnt(step, row) or (is_under_way and is_old):
         verdict = NEW_NORMAL
-        state.level = rows.raw_scores[row]  # So that no row is an outlier until the model has caught up.
+        state.level = step.raw_scores[row]  # So that no row is an outlier until the model has caught up.
     elif state.quiet_rows >= _QUIET_ROWS:
         verdict = INCIDENT if state.is_sustained else BRIEF
     else:

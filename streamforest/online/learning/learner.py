@@ -9,18 +9,17 @@ import math
 from concurrent.futures import Future, wait
 from functools import partial
 
-import numpy as np
-
+from streamforest.jit import kernel_in_place
 from streamforest.job import Job
 from streamforest.online.labels.supervisor import Supervisor
 from streamforest.online.learning.episodes import FLAGGED
-from streamforest.online.learning.memory import Memory
+from streamforest.online.learning.memory import Memory, take_sample
 from streamforest.online.learning.publishing import PublishedEmbedding
 from streamforest.online.learning.rebuilding import HeadFailure, Rebuilder, UnfitModel, build_model, describe_failure
 from streamforest.online.learning.window import Sample
 from streamforest.online.scoring.generation import Generation
 from streamforest.online.stage import Part, Share, Stage
-from streamforest.online.step import LONGEST_STEP, Step
+from streamforest.online.step import LONGEST_STEP, Step, StepTable
 from streamforest.plugins.guard import PluginError
 
 FIRST_MODEL_ROWS = 256
@@ -73,21 +72,17 @@ class Learner(Stage):
         return self.model is None and self._model_id is not None
 
     def process(self, step: Step) -> None:
-        half_lives = step.past_times / self._job.window.half_life
-        rows = Sample.of(step.features, step.is_unknown, step.identities, half_lives, step.rows.partitions)
-        self.memory.add(rows, step)
-
-        is_flagged = step.raw_scores >= FLAGGED
-        first_recent = max(self.rows_to_review - _RECENT_ROWS, 0)
-        if first_recent < len(step):
-            normal = np.flatnonzero(~is_flagged & ~step.is_unlearnt & (step.episodes == 0))
-            self._recent.append(rows.take(normal[normal >= first_recent]))
+        self.memory.add(step)
+        n_recent, n_flagged, longest_episode = _survey(self.rows_to_review - _RECENT_ROWS, step.table)
+        if n_recent:
+            self._recent.append(take_sample(step, step.is_recent, n_recent))
+        count = len(step)
         self._is_timed = step.rows.has_times
-        self._longest_episode = max(self._longest_episode, int(step.sustained_rows.max()))
-        self._rows_since_rebuild += len(step)
-        self._n_rows += len(step)
-        self._n_flagged += int(np.count_nonzero(is_flagged))
-        self.rows_to_review -= len(step)
+        self._longest_episode = max(self._longest_episode, longest_episode)
+        self._rows_since_rebuild += count
+        self._n_rows += count
+        self._n_flagged += n_flagged
+        self.rows_to_review -= count
 
     def review(self, now: float, wall: float | None) -> None:
         """Rebuild what is due. `now` is the stream's time, and `wall` the present for a live job."""
@@ -307,3 +302,17 @@ class Learner(Stage):
             if self._longest_episode:
                 size = min(size, _LATE_SHARE * self._longest_episode)
         return int(max(size, _SHORTEST_STEP))
+
+
+@kernel_in_place
+def _survey(first_recent: int, step: StepTable) -> tuple[int, int, int]:
+    """Marks the normal rows from `first_recent` on. Counts those, the flagged rows and the longest episode's."""
+    n_recent = n_flagged = longest_episode = 0
+    for row in range(len(step)):
+        is_flagged = step.raw_scores[row] >= FLAGGED
+        is_normal = not (is_flagged or step.is_unlearnt[row] or step.episodes[row] != 0)
+        step.is_recent[row] = is_normal and row >= first_recent
+        n_recent += step.is_recent[row]
+        n_flagged += is_flagged
+        longest_episode = max(longest_episode, step.sustained_rows[row])
+    return n_recent, n_flagged, longest_episode

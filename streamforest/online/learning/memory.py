@@ -8,15 +8,18 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from streamforest.jit import kernel_in_place
 from streamforest.job import Job
 from streamforest.online.features.baselines import find_baselined
 from streamforest.online.features.columns import ModelColumns
 from streamforest.online.learning.episodes import BRIEF, FLAGGED, GOES_ON, NEW_NORMAL
-from streamforest.online.learning.window import Sample, Window
+from streamforest.online.learning.window import Sample, Window, draw_priority
+from streamforest.online.rows import Bools
 from streamforest.online.scoring.generation import Training
 from streamforest.online.stage import Part
-from streamforest.online.step import Step
+from streamforest.online.step import Step, StepTable
 from streamforest.online.texts import Texts
+from streamforest.trees.sampling import RandomState
 from streamforest.trees.tables import Floats
 
 _EPISODE, _IS_FLAGGED = -2, -1  # The quarantine's own columns.
@@ -37,29 +40,27 @@ class Memory:
         self.n_admitted = 0  # Rows that have entered the window, though some have left again.
         self.n_fresh = 0  # Those since the last rebuild,
         self.n_surprises = 0  # and how many of them were flagged.
-        self._half_life = job.window.half_life
+        self._half_life = float(job.window.half_life)
         self.promotes = not len(find_baselined(job))  # Otherwise the baselines learn a new normal.
         self._cutoff = math.inf  # Only rows of lower priority enter.
         self._n_since_cutoff = 0
         self._verdicts: dict[float, int] = {}  # By episode, since the last review.
 
-    def add(self, rows: Sample, step: Step) -> None:
-        is_free = step.episodes == 0
-        is_learnt = ~step.is_unlearnt
-        is_flagged = step.raw_scores >= FLAGGED
-        is_entering = rows.priorities < self._cutoff
-        entering = (is_learnt & is_free & is_entering).nonzero()[0]
-        self._admit(rows.take(entering), int(np.count_nonzero(is_flagged[entering])))
-
-        # A sustained episode may become the new normal, which needs more of its rows than would enter by chance.
-        held = (is_learnt & ~is_free & (is_entering | (step.sustained_rows > 0))).nonzero()[0]
-        if len(held):
-            self.quarantine.add(rows.take(held).with_columns(step.episodes[held], is_flagged[held]))
-        ends = step.endings.nonzero()[0]
-        self._verdicts.update(zip(step.episodes[ends].tolist(), step.endings[ends].tolist(), strict=True))
-        if step.rows.texts is not None:
-            taken = np.append(entering, held)
-            self.texts.add(rows.values[taken][:, self._columns.categories], step.rows.texts[taken])
+    def add(self, step: Step) -> None:
+        state = np.empty(1, np.uint64)
+        n_entering, n_surprises, n_held, n_endings = _choose(self._half_life, self._cutoff, state, step.table)
+        if n_entering:
+            self._admit(take_sample(step, step.enters_window, n_entering), n_surprises)
+        if n_held:
+            held = step.enters_quarantine
+            own_columns = step.episodes[held], step.raw_scores[held] >= FLAGGED
+            self.quarantine.add(take_sample(step, held, n_held).with_columns(*own_columns))
+        if n_endings:
+            ends = step.endings.nonzero()[0]
+            self._verdicts.update(zip(step.episodes[ends].tolist(), step.endings[ends].tolist(), strict=True))
+        if step.rows.texts is not None and n_entering + n_held:
+            taken = step.enters_window | step.enters_quarantine
+            self.texts.add(step.features[taken][:, self._columns.categories], step.rows.texts[taken])
 
     def absorb(self, rows: Sample, texts: Mapping[float, str]) -> None:
         """Take those rows of another window that are news here."""
@@ -150,3 +151,31 @@ class Memory:
         boost = max(0.0, last - self._cutoff + _PROMOTION_MARGIN)
         rows = rows._replace(priorities=rows.priorities - boost)
         self._admit(rows.take(rows.priorities < self._cutoff), rows.size)
+
+
+def take_sample(step: Step, is_taken: Bools, count: int) -> Sample:
+    """Of the `count` rows that are marked."""
+    rows = Sample(step.features, step.is_unknown, step.hashes, step.priorities, step.rows.partitions)
+    return rows if count == len(step) else rows.take(is_taken)
+
+
+@kernel_in_place
+def _choose(half_life: float, cutoff: float, state: RandomState, step: StepTable) -> tuple[int, int, int, int]:
+    """Counts the rows for the window, the flagged among those, the rows for the quarantine, and episodes' ends."""
+    n_entering = n_surprises = n_held = n_endings = 0
+    for row in range(len(step)):
+        n_endings += step.endings[row] != GOES_ON
+        if step.is_unlearnt[row]:
+            continue
+        half_lives = step.past_times[row] / half_life
+        step.hashes[row], step.priorities[row] = draw_priority(step.identities[row], half_lives, state)
+        is_entering = step.priorities[row] < cutoff
+        if step.episodes[row] == 0:
+            step.enters_window[row] = is_entering
+            n_entering += is_entering
+            n_surprises += is_entering and step.raw_scores[row] >= FLAGGED
+        # A sustained episode may become the new normal, which needs more of its rows than would enter by chance.
+        elif is_entering or step.sustained_rows[row] > 0:
+            step.enters_quarantine[row] = True
+            n_held += 1
+    return n_entering, n_surprises, n_held, n_endings

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.errors import ModelError
-from streamforest.jit import kernel
+from streamforest.jit import inline, kernel
 from streamforest.online.rows import Bools
-from streamforest.trees.sampling import draw_fraction
+from streamforest.trees.sampling import RandomState, draw_fraction
 from streamforest.trees.tables import Floats
 
 _LEAST_FRACTION = 2.0**-54  # In place of 0, which has no logarithm.
@@ -21,6 +21,17 @@ _MOST_PARTS = 1_024
 def as_priorities(fractions: Floats) -> Floats:
     """From uniform fractions. Less the log of each row's weight, the lowest of these are a weighted sample."""
     return np.log(-np.log1p(-np.maximum(fractions, _LEAST_FRACTION)))
+
+
+_as_priority = inline(as_priorities)
+
+
+@inline
+def draw_priority(identity: int, half_lives: float, state: RandomState) -> tuple[float, float]:
+    """A row's hash and priority. One that comes a half-life later than another is twice as likely to be kept."""
+    state[0] = identity
+    own_hash = draw_fraction(state)
+    return own_hash, _as_priority(draw_fraction(state)) - half_lives * math.log(2)
 
 
 class Sample(NamedTuple):
@@ -41,9 +52,8 @@ class Sample(NamedTuple):
         half_lives: Floats,
         partitions: NDArray[np.int32],
     ) -> "Sample":
-        """A row that comes one half-life later than another is twice as likely to be kept."""
-        hashes, chances = _draw_fractions(identities)
-        return cls(values, is_unknown, hashes, as_priorities(chances) - half_lives * math.log(2), partitions)
+        hashes, priorities = _draw_priorities(np.ascontiguousarray(identities), half_lives)
+        return cls(values, is_unknown, hashes, priorities, partitions)
 
     @classmethod
     def empty(cls, n_columns: int, n_masked: int) -> "Sample":
@@ -72,7 +82,8 @@ class Sample(NamedTuple):
 
     def take(self, rows: NDArray[Any]) -> "Sample":
         places = rows.nonzero()[0] if rows.dtype == np.bool_ else rows
-        return Sample._make([array.take(places, axis=0) for array in self])  # Thrice as fast as indexing.
+        # For a table, `take` is thrice as fast as indexing. But it would first copy all of a step's column.
+        return Sample._make([array[places] if array.ndim == 1 else array.take(places, axis=0) for array in self])
 
     def of_partition(self, partition: int) -> "Sample":
         return self.take(self.partitions == partition)
@@ -115,8 +126,10 @@ class Window:
         if rows.size:
             self._parts.append(rows)
             self._n_held += rows.size
-            if self._n_held > _SLACK * self.capacity or len(self._parts) > _MOST_PARTS:
+            if self._n_held > _SLACK * self.capacity:
                 self._shed()
+            elif len(self._parts) > _MOST_PARTS:
+                self._parts[1:] = [Sample.join(self._parts[1:])]
 
     def find_cutoff(self) -> float:
         """The priority that a row must be under to enter."""
@@ -137,12 +150,10 @@ class Window:
 
 
 @kernel
-def _draw_fractions(identities: NDArray[np.int64]) -> Floats:
-    """Two independent fractions for each row, as (2, n_rows)."""
-    fractions = np.empty((2, len(identities)))
+def _draw_priorities(identities: NDArray[np.int64], half_lives: Floats) -> tuple[Floats, Floats]:
+    hashes = np.empty(len(identities))
+    priorities = np.empty(len(identities))
     state = np.empty(1, np.uint64)
     for row in range(len(identities)):
-        state[0] = identities[row]
-        fractions[0, row] = draw_fraction(state)
-        fractions[1, row] = draw_fraction(state)
-    return fractions
+        hashes[row], priorities[row] = draw_priority(identities[row], half_lives[row], state)
+    return hashes, priorities

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamforest.categories import encode_rarity
 from streamforest.detectors.reasons import Reasons
-from streamforest.detectors.scales import Scales
+from streamforest.jit import kernel_in_place
 from streamforest.job import Job
 from streamforest.online.features.baselines import find_baselined
 from streamforest.online.features.columns import ModelColumns
@@ -17,7 +17,7 @@ from streamforest.online.labels.inputs import count_behaviour_columns, make_inpu
 from streamforest.online.rows import Bools, Indices
 from streamforest.online.scoring.generation import Generation
 from streamforest.online.stage import Stage
-from streamforest.online.step import Reason, Step
+from streamforest.online.step import Reason, Step, StepTable
 from streamforest.records.layout import Layout
 from streamforest.trees.tables import Floats
 
@@ -51,14 +51,15 @@ class Scorer(Stage):
         self._names = [self._layout.names[field] for field in self._columns.fields]  # What reasons call the columns.
         self._n_behaviour_columns = count_behaviour_columns(job) if job.labels else 0
         self._baselined = find_baselined(job)
+        self._is_number = ~np.isin(np.arange(self._columns.size), self._columns.categories)
         least, most = find_harmless_moves(job)
         self._least = least[self._columns.fields]
         self._most = most[self._columns.fields]
         self._has_harmless = self._least < self._most
+        self._has_any_harmless = bool(self._has_harmless.any())
 
     def process(self, step: Step) -> None:
         started = perf_counter()
-        step.is_out_of_range = np.zeros(len(step), np.bool_)
         step.head_inputs = make_inputs(step, self._n_behaviour_columns)
         step.leaves = None
         step.output_leaves = None
@@ -66,51 +67,34 @@ class Scorer(Stage):
         if step.model:
             self._score(step.model, step)
             self._predict(step.model, step)
-        else:
-            step.model_scores = step.raw_scores = step.severities = np.full(len(step), np.nan)
         step.model_seconds = perf_counter() - started
 
     def _score(self, model: Generation, step: Step) -> None:
-        step.model_scores = step.raw_scores = step.severities = model.score(step.features, step.is_unknown)
-        if self._has_harmless.any():
+        highest = _note_scores(model.score(step.features, step.is_unknown), step.table)
+        if highest >= _RESCORED and self._has_any_harmless:
             places = np.flatnonzero(step.raw_scores >= _RESCORED)
             harmful = self._find_harmful(model, step, places)
             rescored = np.minimum(step.raw_scores[places], model.detector.score(harmful.X, harmful.is_unknown))
-            step.model_scores = step.severities = step.raw_scores.copy()
-            step.model_scores[places] = np.where(harmful.is_harmless.all(axis=1), 0, rescored)
-        self._find_severities(model, step)
+            step.model_scores[places] = step.severities[places] = np.where(harmful.is_harmless.all(axis=1), 0, rescored)
+        if highest >= _NOTABLE:
+            self._find_severities(model, step)
 
     def _find_severities(self, model: Generation, step: Step) -> None:
-        places = np.flatnonzero(step.model_scores >= _NOTABLE)
+        places = (step.model_scores >= _NOTABLE).nonzero()[0]
         X, is_unknown, _ = self._find_harmful(model, step, places)
-        step.is_out_of_range[places] = self._find_out_of_range(model.detector.scales, X)
-
-        severities = step.model_scores[places]
-        lacking = np.flatnonzero((np.isnan(X) & ~is_unknown).any(axis=1))
+        lacking = (np.isnan(X) & ~is_unknown).any(axis=1).nonzero()[0]
         if len(lacking):  # A missing field may be flagged, but is no evidence of an incident.
-            severities[lacking] = np.minimum(
-                severities[lacking], model.detector.score(X[lacking], np.isnan(X[lacking]))
-            )
-        # Under heavy tails a large shift is not rare for one row, so its score is modest. But it is rare to last.
-        farthest = np.minimum(np.fmax.reduce(np.abs(X[:, self._baselined]), axis=1, initial=0), _FARTHEST_SCALES)
-        step.severities = step.model_scores.copy()
-        step.severities[places] = np.maximum(severities, farthest / _SCALES_PER_SEVERITY)
-
-    def _find_out_of_range(self, scales: Scales, X: Floats) -> Bools:
-        """Only finite numbers count. Among many fields, some are always a little outside."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            margin = _MARGIN_PER_FIELDS * math.log(X.shape[1]) * (scales.high - scales.low)
-            is_outside = ((scales.low - margin > X) | (scales.high + margin < X)) & np.isfinite(X)
-        is_outside[:, self._columns.categories] = False
-        return np.asarray(is_outside.any(axis=1))
+            without = model.detector.score(X[lacking], np.isnan(X[lacking]))
+            step.severities[places[lacking]] = np.minimum(step.severities[places[lacking]], without)
+        scales = model.detector.scales
+        _check_worst_fields(X, places, scales.low, scales.high, self._is_number, self._baselined, step.table)
 
     def _predict(self, model: Generation, step: Step) -> None:
         if model.output_embedding and self._job.output.embedding:
             step.output_leaves = model.output_embedding.apply(step.features)
         if model.embedding and model.head:
             step.leaves = model.embedding.apply(step.features)
-        has_pushed_head = any(each.pushed.role == "head" for each in step.pushed)
-        if model.head and self._job.labels and not has_pushed_head:
+        if model.head and self._job.labels and all(each.pushed.role != "head" for each in step.pushed):
             table = model.make_head_table(self._job.labels, step.head_inputs, step.leaves, step.raw_scores)
             step.predictions = model.head.predict(table)
 
@@ -141,7 +125,7 @@ class Scorer(Stage):
 
     def _find_harmful(self, model: Generation, step: Step, places: Indices) -> _Harmful:
         X = encode_rarity(model.categories, step.features[places])
-        if not self._has_harmless.any():
+        if not self._has_any_harmless:
             return _Harmful(X, step.is_unknown[places], np.zeros(X.shape, np.bool_))
         with np.errstate(over="ignore", invalid="ignore"):
             moves = np.nan_to_num((X - model.detector.typical) * step.scales[places], nan=np.nan)
@@ -149,3 +133,31 @@ class Scorer(Stage):
         is_harmless |= (moves == 0) & self._has_harmless
         X[is_harmless] = np.nan
         return _Harmful(X, step.is_unknown[places] | is_harmless, is_harmless)
+
+
+@kernel_in_place
+def _note_scores(scores: Floats, step: StepTable) -> float:
+    """Gives the highest."""
+    highest = 0.0
+    for row in range(len(step)):
+        step.model_scores[row] = step.raw_scores[row] = step.severities[row] = scores[row]
+        highest = max(highest, scores[row])
+    return highest
+
+
+@kernel_in_place
+def _check_worst_fields(
+    X: Floats, places: Indices, lows: Floats, highs: Floats, is_number: Bools, baselined: Indices, step: StepTable
+) -> None:
+    """X has the rows at `places`. Only finite numbers can be out of range."""
+    share = _MARGIN_PER_FIELDS * math.log(X.shape[1])  # Among many fields, some are always a little outside.
+    for index, row in enumerate(places):
+        for column, value in enumerate(X[index]):
+            margin = share * (highs[column] - lows[column])
+            is_outside = value < lows[column] - margin or value > highs[column] + margin
+            step.is_out_of_range[row] |= is_outside and is_number[column] and math.isfinite(value)
+        # Under heavy tails a large shift is not rare for one row, so its score is modest. But it is rare to last.
+        for column in baselined:
+            if not math.isnan(X[index, column]):
+                distance = min(abs(X[index, column]), _FARTHEST_SCALES)
+                step.severities[row] = max(step.severities[row], distance / _SCALES_PER_SEVERITY)

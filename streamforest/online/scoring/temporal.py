@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from streamforest.jit import inline, kernel_in_place
 from streamforest.online.histograms import count_position, interpolate_knots, refresh_knots
 from streamforest.online.stage import Stage
-from streamforest.online.step import Step
+from streamforest.online.step import Step, StepTable
 from streamforest.trees.tables import Floats
 
 _SURPRISE_WEIGHT = 3.0  # Beside the logarithm of 1 + the model's score.
@@ -51,20 +51,26 @@ class TemporalScore(Stage):
     def process(self, step: Step) -> None:
         if step.model and step.model.is_estimator:
             step.scores = step.model_scores
-            return
-        # After growth or a new normal the model lags, and scores high what the series knows to be ordinary.
-        is_lagging = step.is_mature & ~step.has_evidence & (step.score_levels > _LAGGING_LEVEL)
-        step.scores = np.where(is_lagging, np.maximum(step.model_scores - step.score_levels, 0), step.model_scores)
-        _score(_Calibration(**self.shared), step.surprises, step.sustained_rows, step.scores)
-        _add_behaviour(step.behaviour_scores, step.scores)
+        else:
+            _publish(self.shared["counts"], self.shared["knots"], self.shared["sizes"], step.table)
 
 
 @kernel_in_place
-def _add_behaviour(behaviour_scores: Floats, scores: Floats) -> None:
-    for row in range(len(scores)):
-        if not math.isnan(behaviour_scores[row] + scores[row]):
-            own = _discount(behaviour_scores[row], _BEHAVIOUR_SHARE)
-            scores[row] = max(own, _discount(scores[row], 1 - _BEHAVIOUR_SHARE))
+def _publish(counts: Floats, knots: Floats, sizes: NDArray[np.int64], step: StepTable) -> None:
+    calibration = _Calibration(counts, knots, sizes)
+    for row in range(len(step)):
+        score = step.model_scores[row]
+        if math.isnan(score):
+            continue
+        # After growth or a new normal the model lags, and scores high what the series knows to be ordinary.
+        if step.is_mature[row] and not step.has_evidence[row] and step.score_levels[row] > _LAGGING_LEVEL:
+            score = max(score - step.score_levels[row], 0.0)
+        if not math.isnan(step.surprises[row]):
+            score = _add_surprise(calibration, score, step.surprises[row], step.sustained_rows[row] == 0)
+        if not math.isnan(step.behaviour_scores[row]):
+            own = _discount(step.behaviour_scores[row], _BEHAVIOUR_SHARE)
+            score = max(own, _discount(score, 1 - _BEHAVIOUR_SHARE))
+        step.scores[row] = score
 
 
 @inline
@@ -73,17 +79,15 @@ def _discount(score: float, share: float) -> float:
     return score + math.log10(share) * min(score, 1.0)
 
 
-@kernel_in_place
-def _score(calibration: _Calibration, surprises: Floats, sustained_rows: NDArray[np.int32], scores: Floats) -> None:
-    for row in range(len(scores)):
-        if math.isnan(surprises[row] + scores[row]):
-            continue
-        raw = math.log1p(scores[row]) + _SURPRISE_WEIGHT * surprises[row]
-        if calibration.sizes[_N_KNOTS] > 0:
-            alone = min(scores[row], 2 * (scores[row] - _MODEL_DISCOUNT))
-            scores[row] = max(_calibrate(calibration, raw), alone)
-        if sustained_rows[row] == 0:
-            _count(calibration, raw)
+@inline
+def _add_surprise(calibration: _Calibration, score: float, surprise: float, is_counted: bool) -> float:
+    raw = math.log1p(score) + _SURPRISE_WEIGHT * surprise
+    if calibration.sizes[_N_KNOTS] > 0:
+        alone = min(score, 2 * (score - _MODEL_DISCOUNT))
+        score = max(_calibrate(calibration, raw), alone)
+    if is_counted:
+        _count(calibration, raw)
+    return score
 
 
 @inline

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from streamforest.jit import inline, kernel_in_place
 from streamforest.job import Job
 from streamforest.online.features.harmless import find_harmless_moves
-from streamforest.online.features.seasons import find_local_times
-from streamforest.online.rows import Bools, Indices
+from streamforest.online.features.seasons import note_utc_offsets
+from streamforest.online.rows import Indices
 from streamforest.online.series.accepting import accept_shift, undo_shift
 from streamforest.online.series.envelopes import ENVELOPE
 from streamforest.online.series.excursions import is_routine
@@ -22,8 +22,8 @@ from streamforest.online.series.state import FIELD, N_VIEWS, SERIES, VALUE, Fiel
 from streamforest.online.series.surprise import measure_surprise, vote_on_dependence
 from streamforest.online.series.times import DAY, HOUR
 from streamforest.online.series.views import LARGEST, N_SEEDS, add_seed, find_resolution
-from streamforest.online.stage import NO_PLACE, Part, Pool, Share, Stage, Table, check_range
-from streamforest.online.step import Step
+from streamforest.online.stage import NO_PLACE, Part, Pool, Share, Stage, Table, check_range, find_place
+from streamforest.online.step import Step, StepTable
 from streamforest.online.verdicts.book import ACCEPTED, UNACCEPTED
 from streamforest.records.layout import Layout
 from streamforest.trees.tables import Floats
@@ -61,26 +61,6 @@ class _Settings(NamedTuple):
     relearn_seconds: float
 
 
-class _Rows(NamedTuple):
-    places: Indices
-    is_steady: Bools
-    answers: NDArray[np.int8]
-    local_times: Floats
-    intervals: Floats
-    values: Floats
-
-
-class _Found(NamedTuple):
-    findings: NDArray[Any]
-    is_series: Bools
-    is_mature: Bools
-    has_evidence: Bools
-    is_in_routine: Bools
-    is_in_excursion: Bools
-    ages: Floats
-    surprises: Floats
-
-
 def find_series_fields(job: Job) -> Indices:
     """The fields that a step's findings tell of, in order."""
     return Layout.of(job).find("number", "counter", "vector")
@@ -97,10 +77,11 @@ class Series(Stage):
         columns = find_series_fields(job)
         least, most = find_harmless_moves(job)
         self._settings = _Settings(columns, least[columns], most[columns], float(job.window.relearn_seconds))
-        self._job = job
+        self._has_entities = job.has_entities
+        self._zone = job.zone
         self.slots_each = 1.0  # The memory that a series takes, counted in entities. The pipeline sets it.
         count = len(columns)
-        tables = {
+        tables = {  # In the order of `_Tables`.
             "series": Table(SERIES),
             "fields": Table(FIELD, (count,)),
             "envelopes": Table(ENVELOPE, (count, N_VIEWS)),
@@ -121,51 +102,58 @@ class Series(Stage):
         super().restore(share, part)
 
     def process(self, step: Step) -> None:
-        count = len(step)
-        step.is_series = np.zeros(count, np.bool_)
-        step.is_mature = np.zeros(count, np.bool_)
-        step.has_evidence = np.zeros(count, np.bool_)
-        step.is_in_routine = np.zeros(count, np.bool_)
-        step.is_in_excursion = np.zeros(count, np.bool_)
-        step.ages = np.zeros(count)
-        step.surprises = np.full(count, np.nan)
-        step.findings = np.empty((count, len(self._settings.columns)), FINDING)
+        step.findings = np.empty((len(step), len(self._settings.columns)), FINDING)
         if not len(self._settings.columns):
             return
-
-        is_steady = step.is_steady & (step.intervals >= _LEAST_INTERVAL)
-        if not self._job.has_entities:
-            is_steady |= step.knows_pace & (step.intervals >= _SLOW_INTERVAL)
-        self.pool.admit(step.slots[is_steady], (step.spare_slots - self.slots_taken) / self.slots_each)
-        if not len(self.pool):
-            return
-        local_times = find_local_times(step.times, self._job.zone)
-        places = np.where(step.is_unlearnt, NO_PLACE, self.pool.find(step.slots))
-        rows = _Rows(places, is_steady, step.answers, local_times, step.intervals, step.judged)
-        found = _Found(*(getattr(step, name) for name in _Found._fields))
-        _follow(_Tables(**self.pool.arrays, **self.shared), self._settings, rows, found)
+        pool = self.pool
+        if _check_paces(pool.array, self._has_entities, step.table):
+            pool.admit(step.slots[step.has_series_pace], (step.spare_slots - self.slots_taken) / self.slots_each)
+        if len(pool):
+            note_utc_offsets(step, self._zone)
+            tables = *pool.arrays.values(), self.shared["quanta"], self.shared["hurried_at"]
+            _follow(pool.array, tables, tuple(self._settings), step.table, step.judged, step.findings)
 
 
 @kernel_in_place
-def _follow(tables: _Tables, settings: _Settings, rows: _Rows, found: _Found) -> None:
-    for row in range(len(rows.places)):
-        place = rows.places[row]
-        if place == NO_PLACE:
+def _check_paces(pool: NDArray[np.int32], has_entities: bool, step: StepTable) -> bool:
+    """Gives whether an entity that has no place in the pool reports as a series does."""
+    lacks_place = False
+    for row in range(len(step)):
+        is_slow = not has_entities and step.knows_pace[row] and step.intervals[row] >= _SLOW_INTERVAL
+        step.has_series_pace[row] = is_slow or (step.is_steady[row] and step.intervals[row] >= _LEAST_INTERVAL)
+        lacks_place |= step.has_series_pace[row] and find_place(pool, step.slots[row]) == NO_PLACE
+    return lacks_place
+
+
+@kernel_in_place
+def _follow(
+    pool: NDArray[np.int32],
+    arrays: tuple[Any, ...],
+    given_settings: tuple[Any, ...],
+    step: StepTable,
+    values: Floats,
+    findings: NDArray[Any],
+) -> None:
+    tables = _Tables(*arrays)
+    settings = _Settings(*given_settings)
+    for row in range(len(step)):
+        place = find_place(pool, step.slots[row])
+        if place == NO_PLACE or step.is_unlearnt[row]:
             continue
         series = tables.series[place]
-        if series.n_rows == 0 and not rows.is_steady[row]:  # Its place was taken for a later row of this step.
+        if series.n_rows == 0 and not step.has_series_pace[row]:  # Its place was taken for a later row of this step.
             continue
-        found.is_series[row] = True
-        time = int(rows.local_times[row])
+        step.is_series[row] = True
+        time = int(step.times[row] + step.utc_offsets[row])
         hour = time // HOUR
         last_hour = series.hour
         if hour != series.hour and hour != series.hour - 1:  # A late row does not turn the hour back.
             series.hour = hour
         series.n_rows = min(series.n_rows + 1, _MOST_COUNT)
-        if rows.intervals[row] > 0:
-            series.interval = max(rows.intervals[row], _LEAST_INTERVAL)
+        if step.intervals[row] > 0:
+            series.interval = max(step.intervals[row], _LEAST_INTERVAL)
         series.age += series.interval
-        found.ages[row] = series.age
+        step.ages[row] = series.age
         # Only one entity a day is missed at once. If the clocks have gone back, the others' routines come in time.
         may_hurry = abs(time - tables.hurried_at[0]) > DAY
         moment = Moment(
@@ -179,12 +167,20 @@ def _follow(tables: _Tables, settings: _Settings, rows: _Rows, found: _Found) ->
             float(series.age),
             may_hurry,
         )
-        _follow_row(tables, settings, rows, found, row, moment)
+        _follow_row(tables, settings, step, row, moment, place, values[row], findings[row])
 
 
 @inline
-def _follow_row(tables: _Tables, settings: _Settings, rows: _Rows, found: _Found, row: int, moment: Moment) -> None:
-    place = rows.places[row]
+def _follow_row(
+    tables: _Tables,
+    settings: _Settings,
+    step: StepTable,
+    row: int,
+    moment: Moment,
+    place: int,
+    values: Floats,
+    findings: NDArray[Any],
+) -> None:
     n_judged = votes = 0
     product = 1.0  # Of surprises. One logarithm for the row is far cheaper than one for each field.
     log_product = evidence = 0.0
@@ -197,15 +193,15 @@ def _follow_row(tables: _Tables, settings: _Settings, rows: _Rows, found: _Found
         )
         if moment.hour != moment.last_hour and own.count >= N_SEEDS:
             turn_hour(field, moment.last_hour, moment.hour)
-        if rows.answers[row] == ACCEPTED:
+        if step.answers[row] == ACCEPTED:
             accept_shift(field)
-        elif rows.answers[row] == UNACCEPTED:
+        elif step.answers[row] == UNACCEPTED:
             undo_shift(field)
-        finding = found.findings[row, index]
+        finding = findings[index]
         finding.low = finding.high = math.nan
         finding.evidence = 0
         is_mature |= own.count >= PAGING_VALUES
-        raw = rows.values[row, settings.columns[index]]
+        raw = values[settings.columns[index]]
         if not math.isfinite(raw):
             continue
         raw = min(max(raw, -LARGEST), LARGEST)
@@ -218,9 +214,9 @@ def _follow_row(tables: _Tables, settings: _Settings, rows: _Rows, found: _Found
         value = raw - own.origin
         harmless = Harmless(settings.least_harmless[index], settings.most_harmless[index])
         move = value - field.envelopes[VALUE].centre
-        step = min(abs(value - own.previous), _MOST_QUANTUM)
-        if step > find_resolution(field) and not 0 < field.quantum <= step:
-            tables.quanta[index] = step
+        change = min(abs(value - own.previous), _MOST_QUANTUM)
+        if change > find_resolution(field) and not 0 < field.quantum <= change:
+            tables.quanta[index] = change
         votes += vote_on_dependence(field, value)
         was_overdue = own.is_overdue
         judge(field, moment, value, harmless, finding)
@@ -231,10 +227,10 @@ def _follow_row(tables: _Tables, settings: _Settings, rows: _Rows, found: _Found
         factor = measure_surprise(field, moment, value)
         n_judged += 1
         if own.excursion_rows:
-            found.is_in_routine[row] |= is_routine(field)
-            found.is_in_excursion[row] |= not is_routine(field) and own.calm_rows == 0
+            step.is_in_routine[row] |= is_routine(field)
+            step.is_in_excursion[row] |= not is_routine(field) and own.calm_rows == 0
         if finding.evidence > 0:
-            found.has_evidence[row] = True
+            step.has_evidence[row] = True
             evidence += 0.0 if own.is_overdue else math.log1p(finding.evidence)
         if not harmless.least < move < harmless.most:
             product *= factor
@@ -242,11 +238,11 @@ def _follow_row(tables: _Tables, settings: _Settings, rows: _Rows, found: _Found
             log_product += math.log(product)
             product = 1.0
 
-    found.is_mature[row] = is_mature
+    step.is_mature[row] = is_mature
     if n_judged and _follow_dependence(tables.series[place], votes / n_judged) and is_mature:
-        found.surprises[row] = (log_product + math.log(product)) / n_judged
+        step.surprises[row] = (log_product + math.log(product)) / n_judged
         if evidence > 0:
-            found.surprises[row] += _EVIDENCE_WEIGHT * math.log1p(_EVIDENCE_SCALE * evidence / n_judged)
+            step.surprises[row] += _EVIDENCE_WEIGHT * math.log1p(_EVIDENCE_SCALE * evidence / n_judged)
 
 
 @inline

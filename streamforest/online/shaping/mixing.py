@@ -11,7 +11,7 @@ from streamforest.jit import inline, kernel_in_place
 from streamforest.job import Job
 from streamforest.online.rows import Indices
 from streamforest.online.stage import Stage, Table
-from streamforest.online.step import Step
+from streamforest.online.step import Step, StepTable
 from streamforest.records.layout import Layout
 from streamforest.trees.tables import Floats
 
@@ -81,21 +81,21 @@ class Overlaps(Stage):
         rows = step.rows
         counts = np.zeros(rows.values.shape[1], np.int64)
         if len(self._columns):
-            _count_overlaps(self._lasts.array, self._columns, step.slots, rows.times, rows.values, counts)
+            _count_overlaps(self._lasts.array, self._columns, step.table, rows.times, rows.values, counts)
         if len(self._plain_columns):
-            _watch_one(self._watched, self._ticks, self._plain_columns, step.slots, rows.times, rows.values, counts)
+            _watch_one(self._watched, self._ticks, self._plain_columns, step.table, rows.times, rows.values, counts)
         self._mixing.note(counts)
 
 
 @kernel_in_place
 def _count_overlaps(
-    lasts: NDArray[Any], columns: Indices, slots: Indices, times: Floats, values: Floats, counts: NDArray[np.int64]
+    lasts: NDArray[Any], columns: Indices, step: StepTable, times: Floats, values: Floats, counts: NDArray[np.int64]
 ) -> None:
-    for row in range(len(slots)):
+    for row in range(len(step)):
         for index in range(len(columns)):
             value = values[row, columns[index]]
             if not math.isnan(value):
-                last = lasts[slots[row], index]
+                last = lasts[step.slots[row], index]
                 counts[columns[index]] += last.time == times[row] and last.value != value
                 last.time = times[row]
                 last.value = value
@@ -106,12 +106,13 @@ def _watch_one(
     watches: NDArray[Any],
     ticks: NDArray[Any],
     columns: Indices,
-    slots: Indices,
+    step: StepTable,
     times: Floats,
     values: Floats,
     counts: NDArray[np.int64],
 ) -> None:
     watched = watches[0]
+    slots = step.slots
     for row in range(len(slots)):
         if watched.n_ticks == 0 or abs(times[row] - watched.time) > _PATIENCE_SECONDS:
             watched.slot = slots[row]

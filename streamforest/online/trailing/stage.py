@@ -13,7 +13,7 @@ from streamforest.job import Job
 from streamforest.online.rows import Bools, Indices
 from streamforest.online.shaping.takes import MAX, MIN, adds_up
 from streamforest.online.stage import Part, Share, Stage, Table, check_range
-from streamforest.online.step import Step
+from streamforest.online.step import Step, StepTable
 from streamforest.online.trailing.chance import add_noise
 from streamforest.online.trailing.sweeping import drop_expired, find_largest_size, shrink
 from streamforest.online.trailing.takes import (
@@ -49,16 +49,6 @@ class _Tables(NamedTuple):
     roots: Roots
     owners: NDArray[Any]
     clocks: NDArray[Any]
-
-
-class _Rows(NamedTuple):
-    slots: Indices
-    partitions: NDArray[np.int32]
-    homes: NDArray[np.int32]
-    times: Floats
-    nows: Floats
-    identities: NDArray[np.int64]
-    has_field: Bools  # (n_rows, n_trailing_fields)
 
 
 class _Found(NamedTuple):
@@ -119,8 +109,8 @@ class Trailing(Stage):
         self._arena = self._arena.with_room(max(self.rows_to_sweep, len(step)) * self._nodes_per_row)
         tables = _Tables(self._roots.array, self._owners.array, self._clocks.array)
         has_field = self._find_own_fields(step)
-        rows = _Rows(step.slots, step.rows.partitions, step.homes, step.times, step.nows, step.identities, has_field)
-        _follow(self._arena, tables, self._plan.fields, rows, _Found(step.values, step.judged, step.is_unjudged))
+        found = _Found(step.values, step.judged, step.is_unjudged)
+        _follow(self._arena, tables, self._plan.fields, step.table, has_field, found)
         self._n_rows += len(step)
         if self._n_rows[0] >= self._rows_between_sweeps:
             self._sweep()
@@ -225,24 +215,26 @@ class Trailing(Stage):
 
 
 @kernel_in_place
-def _follow(arena: Arena, tables: _Tables, fields: NDArray[Any], rows: _Rows, found: _Found) -> None:
-    for row in range(len(rows.slots)):
-        slot = rows.slots[row]
-        clock = tables.clocks[rows.partitions[row]]
-        clock.now = rows.nows[row]
+def _follow(
+    arena: Arena, tables: _Tables, fields: NDArray[Any], step: StepTable, has_field: Bools, found: _Found
+) -> None:
+    for row in range(len(step)):
+        slot = step.slots[row]
+        clock = tables.clocks[step.partitions[row]]
+        clock.now = step.nows[row]
         clock.began = min(clock.began, clock.now) if clock.has_begun else clock.now
         clock.has_begun = True
-        tables.owners[slot].home = rows.homes[row]
-        tables.owners[slot].lag = max(tables.clocks[rows.homes[row]].now - rows.times[row], 0.0)
-        time = as_ticks(rows.times[row])
-        now = as_ticks(rows.nows[row])
+        tables.owners[slot].home = step.homes[row]
+        tables.owners[slot].lag = max(tables.clocks[step.homes[row]].now - step.times[row], 0.0)
+        time = as_ticks(step.times[row])
+        now = as_ticks(step.nows[row])
         for index in range(len(fields)):
-            if not rows.has_field[row, index]:
+            if not has_field[row, index]:
                 continue
             field = fields[index]
             own = found.values[row, field.column]
             reading = add_and_read(arena, tables.roots[slot], field, own, time, now)
-            judged = add_noise(reading.value, reading.variance, reading.n_records, rows.identities[row] + index)
+            judged = add_noise(reading.value, reading.variance, reading.n_records, step.identities[row] + index)
             if adds_up(field.kind) and now - as_ticks(clock.began) < field.span:
                 judged = math.nan  # Until the job has run for one span, totals only grow. That is no incident.
             if field.kind in (MIN, MAX) and reading.value != own:

@@ -11,10 +11,11 @@ from functools import lru_cache
 
 import numpy as np
 
+from streamforest.jit import inline
 from streamforest.online.entities.tags import Tags
 from streamforest.online.rows import Bools, Indices
 from streamforest.online.stage import Part, Share, Stage, Table
-from streamforest.online.step import Step
+from streamforest.online.step import Step, StepTable
 from streamforest.online.verdicts.verdict import Verdict
 
 # What has happened to an entity since its last row. After either of the last two, its fault is news again.
@@ -85,14 +86,14 @@ class Book(Stage):
         return self._dismissals.get(entity, [])
 
     def process(self, step: Step) -> None:
-        step.answers = np.zeros(len(step), np.int8)
         if self._has_answers:
             self._hand_out_answers(step)
-        step.is_muted = self._find_muted(step) if self._mutes else np.zeros(len(step), np.bool_)
-        step.has_dismissal = np.zeros(len(step), np.bool_)
+            step.is_reset |= step.answers >= UNACCEPTED
+        if self._mutes:
+            step.is_muted = step.is_unlearnt = self._find_muted(step)
+            step.is_reset |= step.is_muted
         if self._dismissals:
-            step.has_dismissal[:] = list(map(self._dismissals.__contains__, _list_entities(step)))
-        step.is_reset = step.was_away | step.is_muted | (step.answers >= UNACCEPTED)
+            step.has_dismissal = list(map(self._dismissals.__contains__, _list_entities(step)))
 
     def restore(self, share: Share, part: Part) -> None:
         super().restore(share, part)
@@ -131,3 +132,9 @@ class Book(Stage):
 
 def _list_entities(step: Step) -> list[str | None]:
     return [None] * len(step) if step.rows.entities is None else step.rows.entities.tolist()
+
+
+@inline
+def is_closed(step: StepTable, row: int) -> bool:
+    """Whether any incident of the entity's has been closed since its last row, for whatever cause."""
+    return bool(step.is_reset[row] or step.answers[row] == ACCEPTED)

@@ -12,7 +12,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from streamforest.jit import kernel_in_place
 from streamforest.online.entities.clock import Clock
 from streamforest.online.rows import Rows
 from streamforest.records.batch import Batch, DeadLetter, find_runs
@@ -31,19 +33,54 @@ class Released(NamedTuple):
     positions: dict[int, int]  # For each partition that has advanced, the offset before which all is released.
 
 
+class _Run(NamedTuple):
+    """The rows of one partition in a batch."""
+
+    places: slice
+    times: Floats
+    clock: float
+    first_settled: float  # The clock, once it has believed or refuted any jump that earlier rows ended with.
+
+
 @dataclass
 class _Waiting:
-    rows: Rows
+    """One partition's rows."""
+
+    pieces: list[Rows]  # As they came. They are joined only if several go on waiting, since that copies them.
     times: Floats  # By the partition's clock, and never falling.
     clock: float  # The furthest that it has been. The last times are past it while it doubts a jump.
+
+    def __len__(self) -> int:
+        return len(self.times)
 
     @property
     def reached(self) -> float:
         """No later row can come before this."""
         return min(float(self.times[-1]), self.clock)
 
-    def take(self, places: slice) -> "_Waiting":
-        return _Waiting(self.rows.take(places), self.times[places], self.clock)
+    def extend(self, rows: Rows, run: _Run) -> None:
+        times = np.minimum(self.times, max(self.clock, run.first_settled))
+        self.times = np.concatenate([times, np.maximum(run.times, times[-1])])
+        self.pieces.append(rows)
+        self.clock = max(self.clock, run.clock)
+
+    def pop(self, count: int) -> list[Rows]:
+        """The first so many rows."""
+        self.times = self.times[count:]
+        taken = []
+        while self.pieces and len(self.pieces[0]) <= count:
+            taken.append(self.pieces.pop(0))
+            count -= len(taken[-1])
+        if count:
+            taken.append(self.pieces[0].take(slice(count)))
+            self.pieces[0] = self.pieces[0].take(slice(count, None))
+        if len(self.pieces) > 1:  # Each piece keeps all the bytes that were fetched with it.
+            self.pieces = [Rows.join(self.pieces)]
+        return taken
+
+    def round_to_message(self, count: int) -> int:
+        starts = np.flatnonzero(np.concatenate([piece.parts for piece in self.pieces])[count:] == 0)
+        return count + int(starts[0]) if len(starts) else len(self)
 
 
 class Ordering:
@@ -69,7 +106,7 @@ class Ordering:
         return {
             partition
             for partition, waiting in self._waiting.items()
-            if len(waiting.rows) + len(self._dead_letters[partition]) >= enough
+            if len(waiting) + len(self._dead_letters[partition]) >= enough
         }
 
     def take(self, batch: Batch, rows: Rows, dead_letters: list[DeadLetter], wall: float | None) -> Released:
@@ -80,7 +117,12 @@ class Ordering:
         is_alone = len({*batch.positions, *batch.behind}) <= 1
         if is_alone and not self._waiting:
             return Released(rows, dead_letters, dict(batch.positions))
-        self._add(rows, wall)
+        runs = self._split(rows, wall)
+        if runs and not (self._waiting or batch.behind) and len(rows) <= _MOST_RELEASED_ROWS:  # As when it is live.
+            order = np.lexsort((rows.partitions, np.concatenate([run.times for run in runs])))
+            return Released(rows.take(order), dead_letters, dict(batch.positions))
+        for run in runs:
+            self._add(rows.take(run.places), run)
         for letter in dead_letters:
             self._dead_letters[letter.partition].append(letter)
             self._dead_bytes[letter.partition] += _ROW_BYTES + len(letter.value)
@@ -97,29 +139,22 @@ class Ordering:
         self._dead_letters.pop(partition, None)
         self._dead_bytes.pop(partition, None)
 
-    def _add(self, rows: Rows, wall: float | None) -> None:
+    def _split(self, rows: Rows, wall: float | None) -> list[_Run]:
         if not len(rows):
-            return
-        own_times, nows = self._clock.advance(rows.partitions, rows.times, wall)
+            return []
+        times, nows = self._clock.advance(rows.partitions, rows.times, wall)
+        runs = []
         for start, end in pairwise(find_runs(rows.partitions)):
-            run = slice(start, end)
-            self._add_run(int(rows.partitions[start]), rows.take(run), own_times[run], nows[run])
+            places = slice(start, end)
+            runs.append(_Run(places, times[places], *_settle_times(times[places], nows[places], rows.parts[places])))
+        return runs
 
-    def _add_run(self, partition: int, rows: Rows, own_times: Floats, nows: Floats) -> None:
-        """Without keys, a producer fills one partition at a time, so each one's times jump.
-
-        The clock believes a jump only after some rows. By the clock alone, those would go far too early.
-        """
-        later_nows = _look_ahead(own_times, nows)
-        times = np.maximum(np.minimum(own_times, later_nows), nows)
-        if rows.parts.any():  # A message's rows go on together, or else its offset could not be committed.
-            times = times[np.maximum.accumulate(np.where(rows.parts == 0, np.arange(len(rows)), 0))]
-        clock = float(nows.max())
-        if earlier := self._waiting.get(partition):
-            rows = Rows.join([earlier.rows, rows])
-            times = np.concatenate([np.minimum(earlier.times, max(earlier.clock, later_nows[0])), times])
-            clock = max(clock, earlier.clock)
-        self._waiting[partition] = _Waiting(rows, np.maximum.accumulate(times), clock)
+    def _add(self, rows: Rows, run: _Run) -> None:
+        partition = int(rows.partitions[0])
+        if partition in self._waiting:
+            self._waiting[partition].extend(rows, run)
+        else:
+            self._waiting[partition] = _Waiting([rows], run.times, run.clock)
 
     def _find_limit(self, behind: Collection[int]) -> tuple[float, int]:
         """The time and partition up to which no earlier row can still come. At one time, the lower goes first."""
@@ -132,7 +167,7 @@ class Ordering:
         return min(reached, default=(math.inf, 0))
 
     def _count_bytes(self) -> int:
-        all_rows = [waiting.rows for waiting in self._waiting.values()]
+        all_rows = [rows for waiting in self._waiting.values() for rows in waiting.pieces]
         row_bytes = sum(rows.values.nbytes + rows.n_copied_bytes + _ROW_BYTES * len(rows) for rows in all_rows)
         return row_bytes + self._dead_bytes.total()
 
@@ -140,7 +175,7 @@ class Ordering:
         """By partition, the lowest first."""
         time, last_partition = limit
         return {
-            partition: int(np.searchsorted(waiting.times, time, "right" if partition <= last_partition else "left"))
+            partition: int(waiting.times.searchsorted(time, "right" if partition <= last_partition else "left"))
             for partition, waiting in sorted(self._waiting.items())
         }
 
@@ -152,25 +187,26 @@ class Ordering:
         room = _MOST_RELEASED_ROWS - sum(counts.values())
         for partition, own in times.items():
             n_tied = min(int(np.searchsorted(own, cut, "right")) - counts[partition], room)
-            counts[partition] = _round_to_message(self._waiting[partition].rows, counts[partition] + n_tied)
+            counts[partition] = self._waiting[partition].round_to_message(counts[partition] + n_tied)
             room -= n_tied
         return counts
 
     def _release(self, counts: Mapping[int, int]) -> Released:
-        parts: list[_Waiting] = []
+        pieces: list[Rows] = []
+        times = []
         positions = {}
         for partition, count in counts.items():
             waiting = self._waiting[partition]
-            if count:
-                parts.append(waiting.take(slice(count)))
-            if count == len(waiting.rows):
+            times.append(waiting.times[:count])
+            pieces += waiting.pop(count)
+            if not waiting.pieces:
                 del self._waiting[partition]
             elif count:
-                self._waiting[partition] = waiting.take(slice(count, None))
-                positions[partition] = int(waiting.rows.offsets[count])
+                positions[partition] = int(waiting.pieces[0].offsets[0])
         for partition in self._read_to.keys() - self._waiting.keys():
             positions[partition] = self._read_to.pop(partition)
-        return Released(_merge(parts), self._release_dead_letters(positions), positions)
+        rows = Rows.join(pieces, np.concatenate(times).argsort(kind="stable")) if pieces else None
+        return Released(rows, self._release_dead_letters(positions), positions)
 
     def _release_dead_letters(self, positions: Mapping[int, int]) -> list[DeadLetter]:
         released: list[DeadLetter] = []
@@ -183,22 +219,23 @@ class Ordering:
         return released
 
 
-def _look_ahead(own_times: Floats, nows: Floats) -> Floats:
-    """For each row, the clock at the next row that is not ahead of it: after a jump has been believed, or refuted."""
-    is_ahead = own_times > nows
-    if not is_ahead.any():
-        return nows
-    places = np.where(is_ahead, len(nows), np.arange(len(nows)))
-    return np.append(nows, math.inf)[np.minimum.accumulate(places[::-1])[::-1]]
+@kernel_in_place
+def _settle_times(times: Floats, nows: Floats, parts: NDArray[np.int32]) -> tuple[float, float]:
+    """Turns one partition's own times into those by which its rows are merged. Gives the rest of a `_Run`.
 
-
-def _round_to_message(rows: Rows, count: int) -> int:
-    starts = np.flatnonzero(rows.parts[count:] == 0)
-    return count + int(starts[0]) if len(starts) else len(rows)
-
-
-def _merge(parts: list[_Waiting]) -> Rows | None:
-    if len(parts) < 2:
-        return parts[0].rows if parts else None
-    order = np.argsort(np.concatenate([part.times for part in parts]), kind="stable")
-    return Rows.join([part.rows for part in parts]).take(order)
+    Without keys, a producer fills one partition at a time, so each one's times jump. The clock believes a jump only
+    after some rows, and by the clock alone those would go far too early. So each looks ahead to the clock at the next
+    row that is not ahead of it: after the jump has been believed, or refuted.
+    """
+    settled = math.inf
+    clock = -math.inf
+    for row in range(len(times) - 1, -1, -1):
+        if times[row] <= nows[row]:
+            settled = nows[row]
+        times[row] = max(min(times[row], settled), nows[row])
+        clock = max(clock, nows[row])
+    for row in range(1, len(times)):
+        # A message's rows go on together, or else its offset could not be committed.
+        if parts[row] or times[row] < times[row - 1]:
+            times[row] = times[row - 1]
+    return clock, settled

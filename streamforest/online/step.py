@@ -188,7 +188,7 @@ class Step:
     trends: NDArray[Any]  # (n_rows, n_limits) of TREND. Only rows that have evidence, or page, are set.
 
     # Set by Learner.
-    hashes = _Column(float)  # As a `Sample` has them.
+    hashes = _Column(float)  # As a `Sample` has them, for the rows that enter one of the next two.
     priorities = _Column(float)
     enters_window = _Column(bool)
     enters_quarantine = _Column(bool)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel_in_place
+from streamforest.online.rows import count_partitions
 from streamforest.online.stage import Part, Share, Stage, Table, check_times
 from streamforest.online.step import Step, StepTable
 from streamforest.trees.tables import Floats
@@ -53,7 +54,7 @@ class Clock(Stage):
 
     def advance(self, partitions: NDArray[np.int32], times: Floats, wall: float | None) -> tuple[Floats, Floats]:
         """Each row's credible time, and its partition's clock after it. Neither is past `wall`."""
-        self._clocks.reserve(int(partitions.max()) + 1)
+        self._clocks.reserve(count_partitions(partitions))
         credible = np.empty(len(times))
         nows = np.empty(len(times))
         _advance(self._clocks.array, partitions, times, _as_latest(wall), credible, nows)

@@ -65,6 +65,7 @@ class Learner(Stage):
         self._n_flagged = 0
         self._longest_episode = 0
         self._recent = [self.memory.window.empty]
+        self._recent_steps: list[Step] = []  # Their rows are taken only if they are needed.
 
     @property
     def has_lost_model(self) -> bool:
@@ -75,7 +76,7 @@ class Learner(Stage):
         self.memory.add(step)
         n_recent, n_flagged, longest_episode = _survey(self.rows_to_review - _RECENT_ROWS, step.table)
         if n_recent:
-            self._recent.append(take_sample(step, step.is_recent, n_recent))
+            self._recent_steps.append(step)
         count = len(step)
         self._is_timed = step.rows.has_times
         self._longest_episode = max(self._longest_episode, longest_episode)
@@ -114,7 +115,7 @@ class Learner(Stage):
         if self._supervisor and not self._can_keep_head():
             labelled = self._supervisor.gather(self.memory.window.find_cutoff())
         training = self.memory.gather(now)
-        build = partial(build_model, self._job, self.model, training, Sample.join(self._recent), labelled)
+        build = partial(build_model, self._job, self.model, training, self._gather_recent(), labelled)
         self._rebuild = self._rebuilder.start(self.embedding.extend(build, training))
 
     def grow_embedding(self, now: float) -> None:
@@ -187,7 +188,7 @@ class Learner(Stage):
 
     def snapshot_window(self, partition: int) -> Part:
         rows = self.memory.window.rows.of_partition(partition)
-        recent = Sample.join(self._recent).of_partition(partition)
+        recent = self._gather_recent().of_partition(partition)
         return {"window": rows._asdict(), "recent": recent._asdict(), "texts": self.memory.find_texts(rows)}
 
     def absorb_window(self, part: Part, time: float, shift: float, *, is_own: bool) -> None:
@@ -246,6 +247,12 @@ class Learner(Stage):
         if self.model:
             self.model = self.embedding.pass_on(self.model)
 
+    def _gather_recent(self) -> Sample:
+        recent = Sample.join(self._recent + [take_sample(step, step.is_recent) for step in self._recent_steps])
+        self._recent = [recent]
+        self._recent_steps = []
+        return recent
+
     def _keep_model(self, error: PluginError) -> None:
         """Without a model to keep, going on would pass every record unscored."""
         self.failures += 1
@@ -289,6 +296,7 @@ class Learner(Stage):
         self._n_flagged = 0
         self._longest_episode = 0
         self._recent = [window.empty]
+        self._recent_steps = []
 
     def _choose_step(self, now: float) -> int:
         """A long one, unless the model may soon have to change."""

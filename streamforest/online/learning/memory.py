@@ -13,7 +13,7 @@ from streamforest.job import Job
 from streamforest.online.features.baselines import find_baselined
 from streamforest.online.features.columns import ModelColumns
 from streamforest.online.learning.episodes import BRIEF, FLAGGED, GOES_ON, NEW_NORMAL
-from streamforest.online.learning.window import Sample, Window, draw_priority
+from streamforest.online.learning.window import Sample, Window, draw_fractions, find_most_chance, find_priority
 from streamforest.online.rows import Bools
 from streamforest.online.scoring.generation import Training
 from streamforest.online.stage import Part
@@ -50,11 +50,11 @@ class Memory:
         state = np.empty(1, np.uint64)
         n_entering, n_surprises, n_held, n_endings = _choose(self._half_life, self._cutoff, state, step.table)
         if n_entering:
-            self._admit(take_sample(step, step.enters_window, n_entering), n_surprises)
+            self._admit(take_sample(step, step.enters_window), n_surprises)
         if n_held:
             held = step.enters_quarantine
             own_columns = step.episodes[held], step.raw_scores[held] >= FLAGGED
-            self.quarantine.add(take_sample(step, held, n_held).with_columns(*own_columns))
+            self.quarantine.add(take_sample(step, held).with_columns(*own_columns))
         if n_endings:
             ends = step.endings.nonzero()[0]
             self._verdicts.update(zip(step.episodes[ends].tolist(), step.endings[ends].tolist(), strict=True))
@@ -153,23 +153,29 @@ class Memory:
         self._admit(rows.take(rows.priorities < self._cutoff), rows.size)
 
 
-def take_sample(step: Step, is_taken: Bools, count: int) -> Sample:
-    """Of the `count` rows that are marked."""
+def take_sample(step: Step, is_taken: Bools) -> Sample:
     rows = Sample(step.features, step.is_unknown, step.hashes, step.priorities, step.rows.partitions)
-    return rows if count == len(step) else rows.take(is_taken)
+    return rows if np.count_nonzero(is_taken) == len(is_taken) else rows.take(is_taken)
 
 
 @kernel_in_place
 def _choose(half_life: float, cutoff: float, state: RandomState, step: StepTable) -> tuple[int, int, int, int]:
     """Counts the rows for the window, the flagged among those, the rows for the quarantine, and episodes' ends."""
+    latest = -math.inf
+    for time in step.past_times:
+        latest = max(latest, time)
+    # Most rows have no chance to enter, and that can be seen without the two logarithms of a priority.
+    most_chance = find_most_chance(cutoff, latest / half_life)
     n_entering = n_surprises = n_held = n_endings = 0
     for row in range(len(step)):
         n_endings += step.endings[row] != GOES_ON
         if step.is_unlearnt[row]:
             continue
-        half_lives = step.past_times[row] / half_life
-        step.hashes[row], step.priorities[row] = draw_priority(step.identities[row], half_lives, state)
-        is_entering = step.priorities[row] < cutoff
+        own_hash, chance = draw_fractions(step.identities[row], state)
+        if chance > most_chance and step.sustained_rows[row] == 0:
+            continue
+        priority = find_priority(chance, step.past_times[row] / half_life)
+        is_entering = priority < cutoff
         if step.episodes[row] == 0:
             step.enters_window[row] = is_entering
             n_entering += is_entering
@@ -178,4 +184,7 @@ def _choose(half_life: float, cutoff: float, state: RandomState, step: StepTable
         elif is_entering or step.sustained_rows[row] > 0:
             step.enters_quarantine[row] = True
             n_held += 1
+        if step.enters_window[row] or step.enters_quarantine[row]:
+            step.hashes[row] = own_hash
+            step.priorities[row] = priority
     return n_entering, n_surprises, n_held, n_endings

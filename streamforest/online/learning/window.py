@@ -14,6 +14,7 @@ from streamforest.trees.sampling import RandomState, draw_fraction
 from streamforest.trees.tables import Floats
 
 _LEAST_FRACTION = 2.0**-54  # In place of 0, which has no logarithm.
+_ROUNDING_MARGIN = 1.01
 _SLACK = 1.25  # How far past its capacity a window may grow before it sheds rows, which takes a sort.
 _MOST_PARTS = 1_024
 
@@ -27,11 +28,22 @@ _as_priority = inline(as_priorities)
 
 
 @inline
-def draw_priority(identity: int, half_lives: float, state: RandomState) -> tuple[float, float]:
-    """A row's hash and priority. One that comes a half-life later than another is twice as likely to be kept."""
+def draw_fractions(identity: int, state: RandomState) -> tuple[float, float]:
+    """A row's hash, and its chance, which is independent of that."""
     state[0] = identity
-    own_hash = draw_fraction(state)
-    return own_hash, _as_priority(draw_fraction(state)) - half_lives * math.log(2)
+    return draw_fraction(state), draw_fraction(state)
+
+
+@inline
+def find_priority(chance: float, half_lives: float) -> float:
+    """A row that comes one half-life later than another is twice as likely to be kept."""
+    return _as_priority(chance) - half_lives * math.log(2)
+
+
+@inline
+def find_most_chance(priority: float, half_lives: float) -> float:
+    """With a higher one, no row up to that time is under this priority."""
+    return _ROUNDING_MARGIN * math.exp(priority + half_lives * math.log(2))
 
 
 class Sample(NamedTuple):
@@ -155,5 +167,6 @@ def _draw_priorities(identities: NDArray[np.int64], half_lives: Floats) -> tuple
     priorities = np.empty(len(identities))
     state = np.empty(1, np.uint64)
     for row in range(len(identities)):
-        hashes[row], priorities[row] = draw_priority(identities[row], half_lives[row], state)
+        hashes[row], chance = draw_fractions(identities[row], state)
+        priorities[row] = find_priority(chance, half_lives[row])
     return hashes, priorities

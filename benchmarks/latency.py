@@ -102,7 +102,7 @@ def stream(broker, topic, output_topic, seconds):
             n_due = min(int(RATE * (now - started)), count)
             sent_at[n_sent:n_due] = now
             for number in range(n_sent, n_due):
-                record = records[number % RATE] | {"ts": now}
+                record = records[number % RATE] | {"ts": started + number / RATE}
                 producer.produce(topic, msgspec.json.encode(record), record["host"], partition=number % PARTITIONS)
             n_sent = n_due
             producer.poll(0)

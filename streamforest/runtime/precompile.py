@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from streamforest.detectors.depth import DepthModel
 from streamforest.job import Field, Input, Job, Labels, Task
 from streamforest.online.learning.learner import FIRST_MODEL_ROWS
+from streamforest.online.ordering import Ordering
 from streamforest.online.processor import Processor
 from streamforest.online.regrouping.repeats import Repeats
 from streamforest.online.regrouping.routing import ORIGIN
@@ -29,6 +30,7 @@ from streamforest.records.values import hash_texts
 from streamforest.runtime.kafka.wire.partitioner import rows_by_partition
 from streamforest.runtime.kafka.wire.reader import Fetch
 from streamforest.runtime.kafka.wire.writer import Records, write_batches
+from streamforest.runtime.monitoring.histogram import Histogram
 from streamforest.trees.leaves import LEAST_SWEPT_ROWS
 
 _LABEL = "made-up label"
@@ -66,6 +68,8 @@ def precompile(job: Job) -> None:
     processor.pipeline.note_idle([0], 0.0)
     processor.drop([0])
     hash_texts([""])
+    Histogram([]).add(np.zeros(1))
+    _precompile_ordering()
     if job.output.embedding:  # So few records may not have been enough for one.
         Embedding.grow((), np.eye(LEAST_SWEPT_ROWS))
     few = np.eye(2)  # A rebuild's last chunk of rows may be as short.
@@ -105,6 +109,11 @@ def _precompile_trailing() -> None:
     drop_expired(entries, trees, np.zeros(1))
     shrink(entries, trees, 1)
     build(Arena.empty(), entries, np.zeros(1, np.int8), np.zeros(1, np.int32))
+
+
+def _precompile_ordering() -> None:
+    batch = dataclasses.replace(as_batch([b""], "any", 0, []), behind=[0, 1])
+    Ordering().take(batch, Rows.of_values(np.zeros(1), np.zeros((1, 1))), [], None)
 
 
 def _precompile_regrouping() -> None:

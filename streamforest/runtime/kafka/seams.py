@@ -31,6 +31,7 @@ TESTED_VERSIONS = ("3.0.13",)
 _UNANSWERED = "the connection was closed or not answered; the broker may want TLS, a client certificate or SASL"
 _BROKEN_LOGIN = "the login was broken off; see that kafka.security_protocol is that of the broker's port"
 _RECHECK_MS = 20  # The shortest sleep where there is nothing to wait on, so that no thread spins.
+_REVISIT_SECONDS = 1.0  # One broker that does not answer keeps the others from being asked for this long.
 _SMALL_READ_BYTES = 16_384  # The longest TLS record.
 
 # Upper bounds on what a produce request adds to its record batches, apart from the names of the client and topics.
@@ -146,6 +147,8 @@ class BulkReceiver:
         self._manager = consumer._manager
         self._fetcher.PartitionRecords = partial(_WholeFetch, consumer._subscription.position)
         self._fetcher.fetch_records = self._fetch_records
+        self._requests: list[Future] = []  # That were under way after the last visit to the I/O thread.
+        self._visited_at = 0.0
 
     def prefetch(self) -> None:
         """Ask for the next records now, so that they arrive while the last ones are being processed."""
@@ -171,20 +174,28 @@ class BulkReceiver:
     def _fetch_records(self, max_records: int, update_offsets: bool, timeout_ms: float) -> tuple[Any, bool]:
         """The stock method sleeps through its whole timeout if a response arrives just as it starts to wait."""
         fetches, _ = self._fetcher.fetched_records(max_records, update_offsets)
-        if not fetches:
+        if not fetches and (timeout_ms > 0 or not self._awaits_answers()):
             self._manager.run(self._fetch_and_wait, timeout_ms)
             fetches, _ = self._fetcher.fetched_records(max_records, update_offsets)
         return fetches, False
 
+    def _awaits_answers(self) -> bool:
+        """Whether there is no point in a visit to the I/O thread, which would hold up the main loop's records."""
+        if not self._requests or time.monotonic() > self._visited_at + _REVISIT_SECONDS:
+            return False
+        return not any(request.is_done for request in self._requests)
+
     async def _fetch_and_wait(self, timeout_ms: float) -> None:
         """Runs on the I/O thread, where no response can slip in between the look and the wait."""
+        self._requests = []
         if self._fetcher._completed_fetches:
             return
         await self._fetcher._send_fetches_async()
+        requests = self._requests = list(self._fetcher._fetch_futures)
+        self._visited_at = time.monotonic()
         if timeout_ms <= 0:
             return
         answered = Future()
-        requests = self._fetcher._fetch_futures
         for request in requests:
             request.add_both(lambda _: answered.is_done or answered.success(None))
         with suppress(KafkaTimeoutError):

@@ -2,14 +2,13 @@
 
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from threading import Lock
 
 import numpy as np
 from prometheus_client import Metric
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
 from streamforest.online.labels.flags import find_thresholds_in_force
 from streamforest.online.labels.quality import MEASURES
@@ -17,31 +16,13 @@ from streamforest.online.processor import Processor
 from streamforest.online.results import Outcome
 from streamforest.records.batch import Batch, DeadLetter
 from streamforest.runtime.monitoring.gauges import IncidentGauges
+from streamforest.runtime.monitoring.histogram import Histogram
 from streamforest.runtime.monitoring.tally import Tally
 from streamforest.runtime.replica.replica import Blocked, Replica
-from streamforest.trees.tables import Floats
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 60, 600, 3_600, 86_400)
+_INCIDENT_SECONDS = 0.05  # Between looks at all open incidents. A live job has hundreds of batches a second.
 _SCORES = (0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6, 8, 10)
-
-
-class _Histogram:
-    """prometheus-client's own takes one value a call, which costs more than scoring the record."""
-
-    def __init__(self, bounds: Sequence[float]) -> None:
-        self._bounds = np.array([*bounds, np.inf])
-        self._cumulative = np.zeros(len(self._bounds), np.int64)
-        self._total = 0.0
-
-    def add(self, values: Floats) -> None:
-        self._cumulative += np.searchsorted(np.sort(values), self._bounds, "right")
-        self._total += float(values.sum())
-
-    def family(self, name: str, documentation: str, job_name: str) -> Metric:
-        family = HistogramMetricFamily(f"streamforest_{name}", documentation, labels=["name"])
-        buckets = list(zip(map(floatToGoString, self._bounds), self._cumulative.tolist(), strict=True))
-        family.add_metric([job_name], buckets, self._total)
-        return family
 
 
 class Metrics(Collector):
@@ -53,11 +34,12 @@ class Metrics(Collector):
         self._replica: Replica | None = None
         self._lock = Lock()
         self._tally = Tally()
-        self._scores = _Histogram(_SCORES)
-        self._delays = _Histogram(_SECONDS)
-        self._rebuilds = _Histogram(_SECONDS)
+        self._scores = Histogram(_SCORES)
+        self._delays = Histogram(_SECONDS)
+        self._rebuilds = Histogram(_SECONDS)
         self._progress_times: dict[str, float] = {}
         self._incidents = IncidentGauges(self._job)
+        self._incidents_at = 0.0
         self._swaps = 0
         self._model_time = 0.0
         self._lost_earlier = 0
@@ -81,13 +63,15 @@ class Metrics(Collector):
         with self._lock:
             if len(batch) or outcome.positions or outcome.steps:
                 self._tally.add(outcome)
-                self._scores.add(outcome.scores[~np.isnan(outcome.scores)])
+                self._scores.add(outcome.scores)
             if outcome.timestamps is not None and len(outcome.timestamps):
                 self._delays.add((now - outcome.timestamps[outcome.timestamps >= 0] / 1000).clip(0))
             if self._processor.pipeline.learner.swaps > self._swaps:
                 self._swaps = self._processor.pipeline.learner.swaps
                 self._model_time = now
-            self._update_incidents(now)
+            if outcome.events or outcome.notices or not 0 <= now - self._incidents_at < _INCIDENT_SECONDS:
+                self._incidents_at = now
+                self._update_incidents(now)
 
     def record_unjudged(self, dead_letters: list[DeadLetter], counts: Counter[str]) -> None:
         """What regrouping has set aside."""

@@ -200,7 +200,9 @@ class Pipeline:
 
     def note_idle(self, partitions: list[int], wall: float) -> None:
         self._reserve_partitions(max(partitions) + 1)
-        self.ledger.note_idle(partitions, self.departures.sift(self.silence.note_idle(partitions, wall)), wall)
+        self.ledger.note_idle(
+            partitions, self.departures.mark_departures(self.silence.note_idle(partitions, wall)), wall
+        )
 
     def is_present(self, wall: float) -> bool:
         return wall - self.clock.latest <= self._max_delay

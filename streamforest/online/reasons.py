@@ -9,6 +9,7 @@ from streamforest.detectors.reasons import MOST_REASONS, NO_FIELD
 from streamforest.job import Job
 from streamforest.online.behaviour.reasons import BehaviourExplainer
 from streamforest.online.features.baselines import find_baselined
+from streamforest.online.features.columns import find_numeric_fields
 from streamforest.online.incidents.limits import find_limits
 from streamforest.online.incidents.signs import choose_reasons, is_grave
 from streamforest.online.incidents.trends import TimeLeft
@@ -17,7 +18,6 @@ from streamforest.online.learning.episodes import FLAGGED
 from streamforest.online.rows import Indices
 from streamforest.online.series.excursions import NOTABLE_EVIDENCE
 from streamforest.online.series.findings import FALLING, KIND_NAMES, MISSED, RISING, STUCK
-from streamforest.online.series.stage import find_series_fields
 from streamforest.online.series.times import HOUR
 from streamforest.online.shaping.chance import remove_noise
 from streamforest.online.step import Explain, Reason, Step
@@ -33,7 +33,7 @@ class Explainer:
     def __init__(self, job: Job, explain_scores: Explain, add_predicted: HeadExplainer) -> None:
         self._explain_scores = explain_scores
         self._explain_behaviour = BehaviourExplainer(job)
-        self._columns = find_series_fields(job)
+        self._columns = find_numeric_fields(job)
         self._names = [Layout.of(job).names[column] for column in self._columns]
         self._fields = {name: field for field, name in enumerate(self._names)}
         self._units = job.units

@@ -1,8 +1,9 @@
 """What every stage is: one pass over rows, with state that is its own and can move with a partition."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
+from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ Part = dict[str, Any]  # State as plain values and arrays. Its names are the sto
 NO_PLACE = -1
 _POOL_GROWTH = 4
 _LARGEST_TIME = 1e11  # The year 5138. Only a damaged file holds more.
+_read_array = attrgetter("array")
 
 
 class Share(NamedTuple):
@@ -94,8 +96,9 @@ class Pool(Table):
         return self._n_places - len(self._free)
 
     @property
-    def arrays(self) -> dict[str, NDArray[Any]]:
-        return {name: table.array for name, table in self._tables.items()}
+    def arrays(self) -> Iterator[NDArray[Any]]:
+        """Of its tables, in their order."""
+        return map(_read_array, self._tables.values())
 
     def find(self, slots: Indices) -> Indices:
         """Each slot's place, or NO_PLACE."""

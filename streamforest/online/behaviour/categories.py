@@ -93,7 +93,7 @@ def learn_code(category: Any, population: Any, code: int, place: int) -> None:
     if place == 0 and category.is_fresh:
         return
     if category.n_records > 0:
-        _teach(population, _find_age(category), place == NOT_KEPT)
+        _learn_from_peer(population, _find_age(category), place == NOT_KEPT)
     if category.n_records == _MOST_RECORDS:
         _halve(category)
     if place == NOT_KEPT:
@@ -125,7 +125,7 @@ def _find_age(category: Any) -> int:
 
 
 @inline
-def _teach(population: Any, age: int, was_new: bool) -> None:
+def _learn_from_peer(population: Any, age: int, was_new: bool) -> None:
     keep = 1 - 1 / _POPULATION_MEMORY
     population.n_records[age] = keep * population.n_records[age] + 1
     population.n_new[age] = keep * population.n_new[age] + was_new

@@ -20,7 +20,7 @@ _LEAST_TERM_SHARE = 1 / 300
 # and a sum that under this share do.
 _LEAST_SUM_SHARE = 1 / 1_000
 # In the sums that are counted, no burst or number is more surprising than this. So one kind of attack cannot raise the
-# bar for another.
+# threshold for another.
 _MOST_COUNTED = 3.0
 _SUSPECT_WEIGHT = 0.5  # Of a suspect event, in all counts. So what is suspect but common is soon no longer so.
 _FOLLOWING_WEIGHT = 0.05  # Of the rest of its visit.

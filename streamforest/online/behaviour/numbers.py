@@ -109,7 +109,7 @@ def learn_sign(number: Any, population: Any, is_nonpositive: bool) -> None:
 def learn_size(number: Any, population: Any, size: float, expected: Expected, is_trusted: bool) -> None:
     """`size` is a logarithm. Unless it `is_trusted`, a far one counts only within limits."""
     if number.n_sizes < _YOUNG_VALUES:
-        _teach(population, number, _clip(size, expected))
+        _learn_from_peer(population, number, _clip(size, expected))
     if number.n_sizes >= _UNCLIPPED_VALUES and not is_trusted:
         size = _clip(size, expected)
     if number.n_sizes > 0:
@@ -119,7 +119,7 @@ def learn_size(number: Any, population: Any, size: float, expected: Expected, is
 
 
 @inline
-def _teach(population: Any, number: Any, size: float) -> None:
+def _learn_from_peer(population: Any, number: Any, size: float) -> None:
     population.n_sizes = min(population.n_sizes + 1, _POPULATION_MEMORY)
     gap = size - population.mean
     population.mean += gap / population.n_sizes

@@ -31,6 +31,7 @@ from streamforest.online.behaviour.learning import (
 )
 from streamforest.online.behaviour.numbers import NUMBER
 from streamforest.online.behaviour.tails import measure_rarity
+from streamforest.online.features.columns import find_numeric_fields
 from streamforest.online.features.harmless import find_harmless_moves
 from streamforest.online.prefetch import prefetch
 from streamforest.online.stage import Part, Stage, Table
@@ -53,7 +54,7 @@ class Behaviour(Stage):
         super().__init__()
         self._is_used = job.has_entities and not job.every
         layout = Layout.of(job)
-        numbers = layout.find("number", "counter", "vector")
+        numbers = find_numeric_fields(job)
         categories = layout.find("category")
         self._settings = Settings(numbers, categories, *find_harmless_moves(job))
         if not self._is_used:

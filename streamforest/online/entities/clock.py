@@ -20,6 +20,7 @@ _STRIDE_MEMORY = 8  # Advances.
 _STRIDE_GROWTH = 4  # A jump may be a pause, so it widens the stride only to this many of the least jump.
 _PRESENT_SECONDS = 900.0  # A time this close to the wall clock needs no other witness.
 _ABSURD_SECONDS = 30 * 86_400.0  # A time this far from the clock is a mistake, such as 1970 or 2099.
+_MOST_UNWATCHED_SECONDS = 10.0  # In a longer gap the broker may have been away, for producers too.
 
 CLOCK = np.dtype(
     [
@@ -63,6 +64,11 @@ class Clock(Stage):
     def restore(self, share: Share, part: Part) -> None:
         check_times(part["clocks"], "now", "stride", "doubted_from")
         super().restore(share, part)
+
+
+def count_idle(seconds: Floats | float) -> Any:
+    """How much of the time between two signs that a partition is empty is known to have been idle."""
+    return np.clip(seconds, 0, _MOST_UNWATCHED_SECONDS)
 
 
 def _as_latest(wall: float | None) -> float:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel_in_place
 from streamforest.job import Job
+from streamforest.online.entities.clock import count_idle
 from streamforest.online.prefetch import prefetch
 from streamforest.online.rows import Indices
 from streamforest.online.shaping.settings import fills_empty_buckets
@@ -44,9 +45,6 @@ _LEAST_VOUCHED_SECONDS = 30.0  # One row vouches for this much uptime,
 _VOUCHED_INTERVALS = 2  # or for this many intervals of a regular entity,
 _VOUCHED_SHARE = 1 / 3  # but only this share of a quicker one's timeout, which may be about to resume as well.
 _EXPIRY_INTERVALS = 3  # An entity that reports seldom does not expire between two rows.
-# Of the time between two answers that a partition is empty. In a longer gap the broker may have been away, for
-# producers too.
-_MOST_UNWATCHED_SECONDS = 10.0
 _LONGEST_BATCHING = 900.0  # Seconds. Rows that are held back for longer were in an outage.
 _BATCHING_MARGIN = 2
 _BATCHING_MEMORY = 2 * 3_600.0  # Seconds.
@@ -131,7 +129,7 @@ class Silence(Stage):
             if uptime["has_been_live"]:
                 uptime["idle_since"] = uptime["idle_since"] or wall
                 idle = max(wall - uptime["idle_since"], 0)
-                uptime["watched"] += min(max(idle - uptime["idle"], 0), _MOST_UNWATCHED_SECONDS)
+                uptime["watched"] += count_idle(idle - uptime["idle"])
                 uptime["idle"] = idle
         absences = _make_room(self._n_slots)
         count = _search(

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel_in_place
 from streamforest.job import Job
+from streamforest.online.features.columns import find_numeric_fields
 from streamforest.online.features.moments import (
     FAR_SCALES,
     LARGEST_VALUE,
@@ -28,18 +29,17 @@ from streamforest.online.features.moments import (
     learn,
 )
 from streamforest.online.features.relearning import Relearning, count_lasting, is_overdue
+from streamforest.online.features.seasons import WEIGHT as PROFILE_WEIGHT
 from streamforest.online.features.seasons import (
-    DAY,
-    WEEK,
     find_week_bin,
     learn_season,
     make_profile,
     note_utc_offsets,
     read_season,
 )
-from streamforest.online.features.seasons import WEIGHT as PROFILE_WEIGHT
 from streamforest.online.prefetch import prefetch
 from streamforest.online.rows import Bools, Indices
+from streamforest.online.series.times import DAY, WEEK
 from streamforest.online.stage import Part, Stage, Table
 from streamforest.online.step import Step, StepTable
 from streamforest.online.verdicts.book import ACCEPTED
@@ -113,7 +113,7 @@ class _Row(NamedTuple):
 def find_baselined(job: Job) -> Indices:
     """The columns that are judged against a baseline. The model takes any others as they are."""
     if job.has_entities or job.seasons:
-        return Layout.of(job).find("number", "counter", "vector")
+        return find_numeric_fields(job)
     return np.empty(0, np.intp)
 
 
@@ -123,7 +123,7 @@ class Baselines(Stage):
 
     def __init__(self, job: Job) -> None:
         super().__init__()
-        period = {"day": DAY, "week": WEEK}[job.seasons.period] if job.seasons else 0.0
+        period = float({"day": DAY, "week": WEEK}[job.seasons.period]) if job.seasons else 0.0
         memory = max(job.window.half_life / math.log(2), _REMEMBERED_PERIODS * period)
         self._settings = _Settings(find_baselined(job), period, memory)
         self._relearning = tuple(Relearning.of(job))

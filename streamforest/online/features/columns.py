@@ -9,6 +9,11 @@ from streamforest.online.rows import Indices
 from streamforest.records.layout import Layout
 
 
+def find_numeric_fields(job: Job) -> Indices:
+    """All but the categories. A step's findings tell of these, in order."""
+    return Layout.of(job).find("number", "counter", "vector")
+
+
 class ModelColumns(NamedTuple):
     """The window, the detector, the embedding and the head know only these."""
 

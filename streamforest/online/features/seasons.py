@@ -8,14 +8,13 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from streamforest.jit import inline
+from streamforest.online.series.times import DAY, WEEK
 from streamforest.online.step import Step
 from streamforest.trees.tables import Floats
 
-DAY = 86_400.0
-WEEK = 7 * DAY
 _BIN_SECONDS = 600
-_DAY_BINS = int(DAY) // _BIN_SECONDS
-_WEEK_BINS = int(WEEK) // _BIN_SECONDS
+_DAY_BINS = DAY // _BIN_SECONDS
+_WEEK_BINS = WEEK // _BIN_SECONDS
 _OFFSET_SECONDS = 900  # Clocks change only on the quarter hour.
 _REMEMBERED_PERIODS = 4
 _MOST_FORGOTTEN_PERIODS = 8  # At once, so that a long pause does not erase the profile.

@@ -73,14 +73,14 @@ class Departures(Stage):
         if self._counts_zeros:
             self._follow_empty_buckets(step)
             return
-        step.silences = self.sift(step.absences)
+        step.silences = self.mark_departures(step.absences)
         if self._kinds and np.count_nonzero(step.was_away):
             # One that has merely expired is not said to return.
             back = np.flatnonzero(step.was_away)
             departures = self._departures.array
             departures["left_at"][step.slots[back[departures["left_at"][step.slots[back]] < step.nows[back]]]] = 0
 
-    def sift(self, absences: NDArray[Any]) -> NDArray[Any]:
+    def mark_departures(self, absences: NDArray[Any]) -> NDArray[Any]:
         """With LEAVES for each silence that is only a departure."""
         if self._counts_zeros or not (len(absences) and self._registry.has_entities):
             return absences
@@ -93,9 +93,9 @@ class Departures(Stage):
         # A search finds them by slot, which a restart would change.
         for place in sorted(notable.tolist(), key=lambda at: (absences[at]["row"], names[absences[at]["slot"]])):
             has_left[place] = self._note(absences[place])
-        sifted = absences.copy()
-        sifted["change"][has_left] = LEAVES
-        return sifted
+        marked = absences.copy()
+        marked["change"][has_left] = LEAVES
+        return marked
 
     def find_gone(self, now: float) -> Indices:
         """The slots of those that can be forgotten."""

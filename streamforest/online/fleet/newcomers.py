@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from streamforest.detectors.reasons import NO_FIELD
 from streamforest.jit import inline, kernel_in_place
 from streamforest.job import Job
+from streamforest.online.features.columns import find_numeric_fields
 from streamforest.online.incidents.faults import CALM_ROWS
 from streamforest.online.prefetch import prefetch
 from streamforest.online.rows import Bools, Indices
-from streamforest.online.series.stage import find_series_fields
 from streamforest.online.series.times import HOUR
 from streamforest.online.stage import Part, Stage, Table
 from streamforest.online.step import Step, StepTable
@@ -71,7 +71,7 @@ class Newcomers(Stage):
 
     def __init__(self, job: Job) -> None:
         super().__init__()
-        columns = find_series_fields(job) if job.has_entities else np.empty(0, np.intp)
+        columns = find_numeric_fields(job) if job.has_entities else np.empty(0, np.intp)
         fields = [Layout.of(job).fields[column] for column in columns]
         harmful = np.array([[field.direction != "down", field.direction != "up"] for field in fields], np.bool_)
         least_moves = np.array([field.min_change for field in fields], np.float64)
@@ -106,7 +106,7 @@ def _follow(arrays: tuple[Any, ...], given_settings: tuple[Any, ...], step: Step
         if newcomer.state < _SETTLED:
             _watch(tables, settings, step, row, values[row])
         elif step.is_steady[row]:
-            _teach(tables, settings, step, row, values[row])
+            _learn_from_peer(tables, settings, step, row, values[row])
 
 
 @inline
@@ -191,7 +191,7 @@ def _find_edge(extremes: Floats, hour: int) -> float:
 
 
 @inline
-def _teach(tables: _Tables, settings: _Settings, step: StepTable, row: int, values: Floats) -> None:
+def _learn_from_peer(tables: _Tables, settings: _Settings, step: StepTable, row: int, values: Floats) -> None:
     newcomer = tables.newcomers[step.slots[row]]
     newcomer.n_rows = (newcomer.n_rows + 1) % _PEER_STRIDE
     if newcomer.n_rows:

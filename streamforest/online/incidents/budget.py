@@ -1,8 +1,8 @@
 """How much evidence a page needs, so that false pages come at about the same pace in any job.
 
 A job with more values a day has more chances of a false page, and one with heavy tails has many near misses. Either
-raises the bar, and `incidents.sensitivity` moves it. A series' evidence is a sum of logarithms: 2.5 is about one
-field that is three times as far out as it has ever been.
+raises the threshold, and `incidents.sensitivity` moves it. A series' evidence is a sum of logarithms: 2.5 is about
+one field that is three times as far out as it has ever been.
 """
 
 import math
@@ -33,7 +33,7 @@ _MOST_LASTING = 2.2
 _ANY_PER_DECADE = 2.5
 _LASTING_PER_DECADE = 0.3
 
-# The job tracks the level of evidence that it sees this often without a page, and adds a multiple of it to the bar.
+# The job tracks the level of evidence that it sees this often without a page. A multiple of it is needed on top.
 _NEAR_MISSES_A_DAY = 1.2
 _ANY_LEVELS_PER_DECADE = 1.2  # The multiple is 1 for one series. A fleet's worst spike is further past the level.
 _LASTING_LEVELS = 2.0

@@ -17,6 +17,7 @@ from streamforest.online.entities.names import NO_SLOT
 from streamforest.online.entities.registry import Registry
 from streamforest.online.entities.silence import EXPIRES, FALLS_SILENT, LEAVES, RETURNS
 from streamforest.online.entities.tags import Tags
+from streamforest.online.features.columns import find_numeric_fields
 from streamforest.online.incidents.events import Hold, Incident, Kind, Notice, make_event
 from streamforest.online.incidents.followed import FollowedRows
 from streamforest.online.incidents.rule import IS_MUTED, IS_RELEARNT, RECOVERS, find_openings
@@ -51,7 +52,7 @@ class Ledger(Stage):
         self._explain = explain
         self._time_left = TimeLeft(job)
         layout = Layout.of(job)
-        self._numeric_fields = {layout.names[field]: field for field in layout.find("number", "counter", "vector")}
+        self._numeric_fields = {layout.names[field]: field for field in find_numeric_fields(job)}
         self._notices: list[tuple[int, Notice]] = []
         # While a step is being taken: the row in hand, and what is to be done at later ones.
         self._step: Step | None = None
@@ -217,7 +218,7 @@ class Ledger(Stage):
         for reason in list_grave(earlier.reasons):
             name = reason["field"]
             value = float(values[self._numeric_fields[name]]) if name in self._numeric_fields else math.nan
-            if is_still_wrong(reason, value) and all(name != each["field"] for each in reasons[:1]):
+            if is_still_wrong(reason, value):
                 inherited.append(reason | {"value": value})
         for reason in inherited:
             if "kind" in reason:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from streamforest.detectors.reasons import NO_FIELD
 from streamforest.jit import inline, kernel_in_place
 from streamforest.job import Job
+from streamforest.online.features.columns import find_numeric_fields
 from streamforest.online.incidents.budget import (
     N_MEASURES,
     NEAR_MISSES,
@@ -32,7 +33,6 @@ from streamforest.online.learning.episodes import FLAGGED, NEW_NORMAL
 from streamforest.online.prefetch import prefetch
 from streamforest.online.rows import Bools, Indices
 from streamforest.online.series.findings import NOTHING
-from streamforest.online.series.stage import find_series_fields
 from streamforest.online.series.times import DAY
 from streamforest.online.stage import NO_PLACE, Part, Pool, Share, Stage, Table, check_range, find_place
 from streamforest.online.step import Step, StepTable
@@ -80,7 +80,7 @@ class IncidentRule(Stage):
         self._least_model_rows = min(LEAST_MODEL_ROWS, job.window.size)
         self._relearn_seconds = float(job.window.relearn_seconds)
         self._sensitivity = sensitivity
-        self._columns = find_series_fields(job)
+        self._columns = find_numeric_fields(job)
         self._incidents = self.by_entity["incidents"] = Table(INCIDENT)
         self._runs = self.by_entity["runs"] = Table(RUN)
         tables = {"watches": Table(WATCH), "faults": Table(FAULT, (len(self._columns),)), "excuses": Table(EXCUSES)}
@@ -102,7 +102,7 @@ class IncidentRule(Stage):
             self._incidents.array,
             self._runs.array,
             pool.array,
-            *pool.arrays.values(),
+            *pool.arrays,
             self.shared["persistence"],
             self.shared["near_misses"].view(NEAR_MISSES),
             self.shared["openings"],

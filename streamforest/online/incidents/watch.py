@@ -149,7 +149,7 @@ def has_settled(tables: Tables, settings: Settings, place: int, now: float, leng
 
 @inline
 def _extend_near_miss(tables: Tables, watch: Any, total: float, lasting: float) -> None:
-    """It goes on while it is notable. Counted piece by piece, a leak would raise the bar as fast as it rose."""
+    """It goes on while it is notable. Counted piece by piece, a leak would take the threshold up with it."""
     watch.peaks[ANY] = max(watch.peaks[ANY], total)
     watch.peaks[LASTING] = max(watch.peaks[LASTING], lasting)
     is_notable = total > tables.near_misses[ANY].level or lasting > tables.near_misses[LASTING].level

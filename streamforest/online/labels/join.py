@@ -158,7 +158,7 @@ class Join:
         table[places, LABEL] = codes[is_latest]
         table[places, LABELLED_AT] = given_at[is_latest]
         # With positives only, a positive waits as long as a negative, or recent would come to mean positive.
-        self._teach(places[table[places, _IS_TAUGHT] > 0] if self._settings.negative_after else places)
+        self._learn_from_peer(places[table[places, _IS_TAUGHT] > 0] if self._settings.negative_after else places)
 
     def _teach_ripe(self, before: float) -> None:
         """Rows that have waited long enough for a label are negative without one."""
@@ -168,9 +168,9 @@ class Join:
         unlabelled = ripe[np.isnan(rows[ripe, LABEL])]
         rows[unlabelled, LABEL] = NO
         self._quality.add(rows[unlabelled, LABEL], rows[unlabelled, _GUESS])
-        self._teach(ripe)
+        self._learn_from_peer(ripe)
 
-    def _teach(self, places: Indices) -> None:
+    def _learn_from_peer(self, places: Indices) -> None:
         if len(places):
             self._table[places, _IS_TAUGHT] = 1
             rows = self._table[places]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel_in_place
 from streamforest.job import Job
+from streamforest.online.features.columns import find_numeric_fields
 from streamforest.online.features.harmless import find_harmless_moves
 from streamforest.online.features.seasons import note_utc_offsets
 from streamforest.online.rows import Indices
@@ -25,7 +26,6 @@ from streamforest.online.series.views import LARGEST, N_SEEDS, add_seed, find_re
 from streamforest.online.stage import NO_PLACE, Part, Pool, Share, Stage, Table, check_range, find_place
 from streamforest.online.step import Step, StepTable
 from streamforest.online.verdicts.book import ACCEPTED, UNACCEPTED
-from streamforest.records.layout import Layout
 from streamforest.trees.tables import Floats
 
 PAGING_VALUES = 72  # A series needs 20 rows to prove steady, so it can page from about its 92nd.
@@ -61,11 +61,6 @@ class _Settings(NamedTuple):
     relearn_seconds: float
 
 
-def find_series_fields(job: Job) -> Indices:
-    """The fields that a step's findings tell of, in order."""
-    return Layout.of(job).find("number", "counter", "vector")
-
-
 class Series(Stage):
     """Its state is large, so only an entity that has proved to report at a steady pace gets any."""
 
@@ -74,7 +69,7 @@ class Series(Stage):
 
     def __init__(self, job: Job) -> None:
         super().__init__()
-        columns = find_series_fields(job)
+        columns = find_numeric_fields(job)
         least, most = find_harmless_moves(job)
         self._settings = _Settings(columns, least[columns], most[columns], float(job.window.relearn_seconds))
         self._has_entities = job.has_entities
@@ -110,7 +105,7 @@ class Series(Stage):
             pool.admit(step.slots[step.has_series_pace], (step.spare_slots - self.slots_taken) / self.slots_each)
         if len(pool):
             note_utc_offsets(step, self._zone)
-            tables = *pool.arrays.values(), self.shared["quanta"], self.shared["hurried_at"]
+            tables = *pool.arrays, self.shared["quanta"], self.shared["hurried_at"]
             _follow(pool.array, tables, tuple(self._settings), step.table, step.judged, step.findings)
 
 

@@ -11,7 +11,7 @@ from streamforest.online.series.views import (
     find_gap,
     find_hour_weight,
     find_resolution,
-    tame,
+    winsorize,
 )
 
 _SAMPLE_ROWS = 32
@@ -36,7 +36,7 @@ def measure_surprise(field: Field, moment: Moment, value: float) -> float:
         low = own.hour_low
         high = own.hour_high
     if not math.isnan(own.hour_low):
-        gap = find_hour_weight(field, low, high) * find_gap(tame(field, value), low, high)
+        gap = find_hour_weight(field, low, high) * find_gap(winsorize(field, value), low, high)
         own.own_hour_gap += (gap - own.own_hour_gap) / HOUR_GAP_SPAN
         factor *= _weigh(own.own_hour_gap, own.usual_hour_gap + least, own.hourly_count)
         own.usual_hour_gap = _follow_usual(own.usual_hour_gap, own.own_hour_gap, least, own.hourly_count)

@@ -7,6 +7,7 @@ from streamforest.jit import as_int, inline
 MINUTE = 60
 HOUR = 3_600
 DAY = 86_400
+WEEK = 7 * DAY
 
 
 @inline

@@ -103,9 +103,8 @@ def _begin(field: Field, low: float, high: float, moment: Moment) -> None:
     own.roughness = own.fast_roughness = quartile_range
     own.noise = quartile_range / 2
     own.steady_at = wrap(moment.time)
-    own.excursion_rows = own.hourly_count = own.repeats = own.usual_repeats = own.gross_rows = own.shifted_rows = (
-        own.n_precedents
-    ) = 0
+    own.hourly_count = own.repeats = own.usual_repeats = 0
+    own.excursion_rows = own.gross_rows = own.shifted_rows = own.n_precedents = 0
     own.is_away = False
     clear_profile(field)
 
@@ -140,14 +139,15 @@ def look(field: Field, value: float) -> Excesses:
     margin = max(_MARGIN_NOISES * min(own.noise, envelopes[ROUGHNESS].centre), field.quantum) + resolution
     mean_margin = _MEAN_MARGIN_SHARE * margin
     jump = value - own.recent
-    steady = _remove_spike(field, value)
-    tamed = _follow_means(field, value)
+    winsorized = winsorize(field, value)
+    steady = _remove_spike(field, winsorized)
+    _follow_means(field, winsorized)
 
     hour_gap = mean_hour_gap = 0.0
     if not math.isnan(own.hour_low):
         own.hourly_count = min(own.hourly_count + 1, _MOST_REPEATS)
         weight = find_hour_weight(field, own.hour_low, own.hour_high)
-        gap = find_gap(tamed, own.hour_low, own.hour_high)
+        gap = find_gap(winsorized, own.hour_low, own.hour_high)
         steady_gap = find_gap(steady, own.hour_low, own.hour_high)
         gap = weight * min(max(gap, min(steady_gap, 0.0)), max(steady_gap, 0.0))  # A jump back to normal is no spike.
         own.mean_hour_gap += (gap - own.mean_hour_gap) / HOUR_GAP_SPAN
@@ -166,7 +166,7 @@ def look(field: Field, value: float) -> Excesses:
         _count_repeats(field, value),
     )
     farthest = _FARTHEST_NOISES * own.noise if own.noise > resolution else math.inf
-    size = min(abs(jump), farthest, abs(tamed - own.recent) + resolution)
+    size = min(abs(jump), farthest, abs(winsorized - own.recent) + resolution)
     if not (own.n_precedents and own.excursion_rows <= _JOB_ROWS):  # A job that comes on schedule is not noise.
         own.noise += (size - own.noise) / min(own.count, _NOISE_SPAN)
     own.previous = value
@@ -198,7 +198,7 @@ def settle_means(field: Field) -> None:
 
 
 @inline
-def tame(field: Field, value: float) -> float:
+def winsorize(field: Field, value: float) -> float:
     """The value as means take it. Only once it has held do they follow it all the way."""
     envelope = field.envelopes[VALUE]
     widths = ABSURD_WIDTHS if field.own.gross_rows >= 2 * HELD_ROWS else _SPIKE_WIDTHS
@@ -206,28 +206,25 @@ def tame(field: Field, value: float) -> float:
 
 
 @inline
-def _remove_spike(field: Field, value: float) -> float:
-    """An hour's range can be far narrower than the day's, so that even a tamed spike would seem to last there."""
+def _remove_spike(field: Field, winsorized: float) -> float:
+    """An hour's range can be far narrower than the day's, so that even a winsorized spike would seem to last there."""
     own = field.own
-    tamed = tame(field, value)
     if abs(own.shifted_rows) >= _SPIKE_ROWS:
-        return tamed
+        return winsorized
     farthest = _FARTHEST_NOISES * own.noise + field.quantum
-    return float(min(max(tamed, own.recent - farthest), own.recent + farthest))
+    return float(min(max(winsorized, own.recent - farthest), own.recent + farthest))
 
 
 @inline
-def _follow_means(field: Field, value: float) -> float:
+def _follow_means(field: Field, winsorized: float) -> None:
     own = field.own
-    tamed = tame(field, value)
-    step = abs(tamed - tame(field, own.previous))
+    step = abs(winsorized - winsorize(field, own.previous))
     most_step = _MOST_STEP * (own.roughness + own.noise) + field.quantum
     own.roughness += (min(step, most_step) - own.roughness) / _ROUGHNESS_SPAN
     own.fast_roughness += (step - own.fast_roughness) / _FAST_ROUGHNESS_SPAN
-    own.level += (tamed - own.level) / _LEVEL_SPAN
-    own.recent += (tamed - own.recent) / _RECENT_SPAN
-    own.drift += (tamed - own.drift) / _DRIFT_SPAN
-    return tamed
+    own.level += (winsorized - own.level) / _LEVEL_SPAN
+    own.recent += (winsorized - own.recent) / _RECENT_SPAN
+    own.drift += (winsorized - own.drift) / _DRIFT_SPAN
 
 
 @inline

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from streamforest.job import Job
-from streamforest.online.entities.clock import Clock
-from streamforest.online.rows import Rows
+from streamforest.online.entities.clock import Clock, count_idle
+from streamforest.online.rows import Rows, count_partitions
 from streamforest.online.shaping.closing import retire_all, sweep_idle
 from streamforest.online.shaping.filling import fill
 from streamforest.online.shaping.gains import SERIES_BYTES, Gains
@@ -29,7 +29,6 @@ from streamforest.records.naming import NO_TAGS
 _BUCKETS_SHARE = 1 / 2
 _SERIES_SHARE = 1 / 4
 _CLOSED_VALUES = 32_768  # That one call of a kernel has room for.
-_MOST_UNWATCHED_SECONDS = 10.0  # Between two signs that a partition is idle. In more, the broker may have been away.
 _PLAIN_MARKS = np.zeros(1, MARK)
 _NO_SLOTS = np.empty(0, np.intp)
 
@@ -73,7 +72,7 @@ class Buckets:
         if not len(rows):
             return None
         store = self._store
-        self._reserve_partitions(int(rows.partitions.max()) + 1)
+        self._reserve_partitions(count_partitions(rows.partitions))
         times, nows = self._clock.advance(rows.partitions, rows.times, wall)
         given_times = np.where(np.isnan(rows.times), times, rows.times)
         slots = store.admit((rows.partitions if rows.entities is None else rows.entities).tolist())
@@ -98,7 +97,7 @@ class Buckets:
         partitions = self._store.partitions.array
         is_idle = np.isin(np.arange(len(partitions)), list(quiet))
         is_watched = is_idle & (partitions["idle_at"] > 0)
-        passed = (wall - partitions["idle_at"][is_watched]).clip(0, _MOST_UNWATCHED_SECONDS)
+        passed = count_idle(wall - partitions["idle_at"][is_watched])
         partitions["elapsed"][is_watched] += passed
         partitions["now"][is_watched] += passed
         partitions["idle_at"][is_idle] = wall

@@ -3,11 +3,11 @@
 import numpy as np
 
 from streamforest.job import Field, Job
+from streamforest.online.series.times import DAY
 from streamforest.online.shaping.tables import Settings
 from streamforest.online.shaping.takes import COUNT, DISTINCT, LAST, PERCENTILE, TAKE, TOTAL, find_take
 from streamforest.records.layout import Layout
 
-_DAY = 86_400
 # An entity without records is counted as 0 for a day, but for no fewer and no more buckets than these.
 _LEAST_EMPTY = 32
 _MOST_EMPTY = 1_440
@@ -32,6 +32,6 @@ def make_settings(job: Job, every: float) -> Settings:
     for group, columns in enumerate(layout.find_groups().values()):
         takes["group"][columns] = group
         fills.append(fills_empty_buckets([layout.fields[column] for column in columns]))
-    most_empty = int(min(max(_DAY // every, _LEAST_EMPTY), _MOST_EMPTY))
-    keep = 1 - min(every / _DAY, 1 / _LEAST_MEMORY)
+    most_empty = int(min(max(DAY // every, _LEAST_EMPTY), _MOST_EMPTY))
+    keep = 1 - min(every / DAY, 1 / _LEAST_MEMORY)
     return Settings(takes, np.array(fills), every, job.grace_seconds, most_empty, keep, 0, 0, 0)

@@ -102,6 +102,13 @@ class Closed(NamedTuple):
 
     @classmethod
     def empty(cls, count: int, n_columns: int) -> "Closed":
-        causes, slots, numbers = np.empty((3, count), np.int64)
-        values, judged, value_times = np.empty((3, count, n_columns))
-        return cls(causes, slots, np.empty(count, np.int32), numbers, values, judged, value_times, np.empty(count))
+        return cls(
+            causes=np.empty(count, np.intp),
+            slots=np.empty(count, np.intp),
+            partitions=np.empty(count, np.int32),
+            numbers=np.empty(count, np.int64),
+            values=np.empty((count, n_columns)),
+            judged=np.empty((count, n_columns)),
+            value_times=np.empty((count, n_columns)),
+            tags=np.empty(count),
+        )

@@ -50,11 +50,6 @@ def find_take(field: Field) -> int:
 
 
 @inline
-def needs_sketch(kind: int) -> bool:
-    return kind in (DISTINCT, PERCENTILE)
-
-
-@inline
 def adds_up(kind: int) -> bool:
     """Whether it is 0 for an empty bucket, and too small for a part of one."""
     return kind in (COUNT, TOTAL, DISTINCT)

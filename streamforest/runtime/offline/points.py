@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from streamforest.job import Job
 from streamforest.online.behaviour.reasons import find_ranges
+from streamforest.online.features.columns import find_numeric_fields
 from streamforest.online.rows import Bools, Indices
-from streamforest.online.series.stage import find_series_fields
 from streamforest.online.shaping.chance import remove_noise
 from streamforest.online.step import Step
 from streamforest.records.layout import Layout
@@ -59,7 +59,7 @@ class Points(NamedTuple):
 
 class PointReader:
     def __init__(self, job: Job) -> None:
-        self.columns = find_series_fields(job)
+        self.columns = find_numeric_fields(job)
         layout = Layout.of(job)
         self.names = [layout.names[column] for column in self.columns]
         self.fields = [layout.fields[column] for column in self.columns]

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforest.online.features.seasons import WEEK
 from streamforest.online.fleet.grouping import Grouper
 from streamforest.online.incidents.events import Event
 from streamforest.online.incidents.ledger import Ledger
@@ -19,6 +18,7 @@ from streamforest.online.labels.supervisor import find_keys
 from streamforest.online.processor import Processor
 from streamforest.online.results import Outcome
 from streamforest.online.rows import Bools
+from streamforest.online.series.times import WEEK
 from streamforest.online.step import Reason, Step
 from streamforest.records.batch import Batch
 from streamforest.runtime.monitoring.tally import Tally

@@ -28,7 +28,8 @@ def test_the_profile_keeps_two_digits_of_any_size():
 
 def test_the_means_are_plain_moving_means_while_nothing_is_far_out():
     values = 50 + np.random.default_rng(0).uniform(-1, 1, 2_000)
-    own = run(values, 60 * np.arange(2_000))[0].pipeline.series.pool.arrays["fields"][0, 0]
+    _, fields, *_ = run(values, 60 * np.arange(2_000))[0].pipeline.series.pool.arrays
+    own = fields[0, 0]
     for name, span in ("level", 5), ("recent", 10), ("drift", 64):
         expected = pd.Series(values).ewm(alpha=1 / span, adjust=False).mean().iloc[-1]
         assert own["origin"] + own[name] == pytest.approx(expected, abs=1e-4)

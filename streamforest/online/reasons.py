@@ -57,17 +57,21 @@ class Explainer:
         for reasons, row in zip(explained, places.tolist(), strict=True) if self._limit_table else ():
             reasons[:] = [self._time_left(reason, step, row) for reason in reasons]
         explained = self._add_predicted(step, places, explained)
+        is_shaped = bool(self._takes or self._trailing)
         for reason in chain.from_iterable(explained):
-            remove_noise(reason, self._takes.get(reason["field"]))
-            if (
-                self._trailing.get(reason["field"]) in ("count", "distinct")
-                and "low" not in reason
-                and "limit" not in reason
-            ):
-                reason["typical"] = reason["typical"] and float(np.rint(max(reason["typical"], 0)))
-            if "kind" in reason or reason["field"] in self._trailing:
-                reason["text"] = phrase_reason(reason, self._units.get(reason["field"], ""))
+            if is_shaped or "kind" in reason:
+                self._finish(reason)
         return explained
+
+    def _finish(self, reason: Reason) -> None:
+        """Put what was expected in the terms of the field's own values, and add the text."""
+        name = reason["field"]
+        remove_noise(reason, self._takes.get(name))
+        has_bounds = "low" in reason or "limit" in reason
+        if self._trailing.get(name) in ("count", "distinct") and not has_bounds:
+            reason["typical"] = reason["typical"] and float(np.rint(max(reason["typical"], 0)))
+        if "kind" in reason or name in self._trailing:
+            reason["text"] = phrase_reason(reason, self._units.get(name, ""))
 
     def _add_bounds(self, step: Step, row: int, reasons: list[Reason]) -> list[Reason]:
         """For a page: the values that are at their limits, or far from those of the entity's peers."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from operator import attrgetter
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 import numpy as np
@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from streamforest.jit import kernel_in_place
 from streamforest.records.batch import Batch, Spans
-from streamforest.records.decode import Columns
 from streamforest.records.ids import Ids, RecordIds, TextIds
 from streamforest.trees.tables import Floats
+
+if TYPE_CHECKING:  # Or else any change to a decoder would have all the stages' kernels compiled again.
+    from streamforest.records.decode import Columns
 
 Bools = NDArray[np.bool_]
 Indices = NDArray[np.intp]
@@ -71,7 +73,7 @@ class Rows:
     value_times: Floats | None = None  # (n_rows, n_fields): when each counter was read.
 
     @classmethod
-    def of(cls, batch: Batch, columns: Columns) -> Self:
+    def of(cls, batch: Batch, columns: "Columns") -> Self:
         readable = columns.rows
         parts = np.zeros(len(readable), np.int32)
         _number_parts(readable, parts)
@@ -205,7 +207,7 @@ def _as_objects(values: list[Any] | None) -> Objects | None:
     return None if values is None else np.fromiter(values, object, len(values))
 
 
-def _find_times(batch: Batch, columns: Columns) -> Floats:
+def _find_times(batch: Batch, columns: "Columns") -> Floats:
     if columns.times is not None:
         return columns.times
     if batch.timestamps is None:  # In a file without times, each record counts as a second.

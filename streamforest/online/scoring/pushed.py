@@ -74,9 +74,10 @@ class PushedModel:
 
         estimator = self.pushed.estimator
         values = step.values[places]
-        texts = {}
+        texts: dict[float, str] = {}
         if step.rows.texts is not None:
-            texts = dict(zip(values[:, self._categories].flat, step.rows.texts[places].flat, strict=True))
+            hashes = values[:, self._categories].ravel().tolist()
+            texts = dict(zip(hashes, step.rows.texts[places].ravel().tolist(), strict=True))
         explained: list[list[Reason]] = estimator.explain(Hashed(values.take(self._columns, axis=1), texts))
         names = dict(zip(estimator._list_names(), self._names, strict=True))
         for reasons, probability in zip(explained, step.yes_probabilities[places].tolist(), strict=True):

@@ -13,7 +13,7 @@ from streamforest.detectors.interface import Training
 from streamforest.detectors.scales import Mask, Scales
 from streamforest.errors import ModelError
 from streamforest.job import Job
-from streamforest.plugins import calls
+from streamforest.plugins.calls import Predict, fit_detector
 from streamforest.plugins.inputs import standardise
 from streamforest.plugins.loading import Code, load_plugin
 from streamforest.trees.tables import Floats, Table
@@ -43,7 +43,7 @@ class DetectorRows:
 @dataclass(frozen=True, eq=False)
 class _Scorer:
     scales: Scales
-    predict: calls.Predict | None = None  # None when it has been read from stored data.
+    predict: Predict | None = None  # None when it has been read from stored data.
     allow_nan: bool = False
     unit: float = 1.0  # Of its scores. Calibration assumes that they do not differ by mere millionths.
 
@@ -105,7 +105,7 @@ def refit_detector(job: Job, stored: CalibratedDetector, in_use: CalibratedDetec
 def _fit(code: Code, is_unknown: Mask, training: Training) -> tuple[_Scorer, Floats]:
     allow_nan = code.allows_nan
     Z = standardise(training.scales, training.rows, is_unknown[: len(training.rows)], allow_nan=allow_nan)
-    predict = calls.fit_detector(code, Z, training.seed)
+    predict = fit_detector(code, Z, training.seed)
     scores = _Scorer(training.scales, predict, allow_nan).raw_score(training.held_out, training.held_out_is_unknown)
     low, high = np.percentile(scores, [1, 99]).tolist()
     unit = max(high - low, 1 / _LARGEST_SCORE) if high > low else 1.0

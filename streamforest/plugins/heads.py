@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streamforest.detectors.scales import Scales
 from streamforest.errors import ModelError
-from streamforest.plugins import calls
+from streamforest.plugins.calls import Predict, fit_classifier, fit_regressor
 from streamforest.plugins.inputs import standardise
 from streamforest.plugins.loading import Code
 from streamforest.trees.tables import Floats
@@ -25,7 +25,7 @@ class PluginModel:
     is_classifier: bool
     seed: int
     seal: str  # Of the plugin.
-    _predict: calls.Predict | None = None  # None until `fitted`, and never stored.
+    _predict: Predict | None = None  # None until `fitted`, and never stored.
 
     def __post_init__(self) -> None:
         is_table = self.X.ndim == 2 and self.X.dtype == self.y.dtype == np.float64 and self.y.shape == self.X.shape[:1]
@@ -53,9 +53,9 @@ class PluginModel:
             return standardise(scales, X.take(self.columns, axis=1), None, allow_nan=code.allows_nan)
 
         if self.is_classifier:
-            predict = calls.fit_classifier(code, read(self.X), self.y.astype(np.intp), self.seed)
+            predict = fit_classifier(code, read(self.X), self.y.astype(np.intp), self.seed)
         else:
-            predict = calls.fit_regressor(code, read(self.X), self.y.copy(), self.seed)
+            predict = fit_regressor(code, read(self.X), self.y.copy(), self.seed)
         return replace(self, _predict=lambda X: predict(read(X)))
 
     def predict(self, X: Floats) -> Floats:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from streamforest.online.entities.registry import Registry
 from streamforest.online.entities.silence import EXPIRES, FALLS_SILENT, LEAVES, RETURNS, STOPS
-from streamforest.online.fleet import empty_buckets
+from streamforest.online.fleet.empty_buckets import ACTIVITY, blank, find_absences, find_empty, spread_departures
 from streamforest.online.rows import Indices
 from streamforest.online.series.times import DAY, HOUR
 from streamforest.online.stage import Part, Stage, Table
@@ -66,7 +66,7 @@ class Departures(Stage):
         self._kinds: dict[str, _Kind] = {}
         self._counts_zeros = counts_zeros and registry.has_entities
         if self._counts_zeros:
-            self._activities = self.by_entity["activities"] = Table(empty_buckets.ACTIVITY)
+            self._activities = self.by_entity["activities"] = Table(ACTIVITY)
             self._started_at = self.shared["started_at"] = np.full(1, math.inf)
 
     def process(self, step: Step) -> None:
@@ -118,8 +118,8 @@ class Departures(Stage):
     def _follow_empty_buckets(self, step: Step) -> None:
         """Those of an entity that has left are not judged."""
         activities = self._activities.array
-        is_empty = empty_buckets.find_empty(step.rows)
-        absences = empty_buckets.find_absences(activities, self._started_at, step, is_empty)
+        is_empty = find_empty(step.rows)
+        absences = find_absences(activities, self._started_at, step, is_empty)
         has_left = np.array([self._note(absence) for absence in absences], np.bool_)
         back = absences["row"][absences["change"] == RETURNS]
         step.was_away[back] = step.is_reset[back] = True
@@ -130,9 +130,9 @@ class Departures(Stage):
 
         is_gone = np.zeros(len(step), np.bool_)
         is_gone[absences["row"][has_left]] = True
-        empty_buckets.spread_departures(activities, self._departures.array, step.table, is_empty, is_gone)
+        spread_departures(activities, self._departures.array, step.table, is_empty, is_gone)
         if is_gone.any():
-            step.rows = empty_buckets.blank(step.rows, is_gone)
+            step.rows = blank(step.rows, is_gone)
 
     def _note(self, absence: Any) -> bool:
         """Gives whether it is a silence, or a stop, that is only a departure."""

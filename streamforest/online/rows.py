@@ -211,7 +211,8 @@ def _find_times(batch: Batch, columns: "Columns") -> Floats:
     if columns.times is not None:
         return columns.times
     if batch.timestamps is None:  # In a file without times, each record counts as a second.
-        return batch.offsets[columns.rows] + 1.0
+        seconds: Floats = np.add(batch.offsets[columns.rows], 1.0)
+        return seconds
     milliseconds = batch.timestamps[columns.rows]
     is_time = (milliseconds >= 0) & (milliseconds < _LATEST_MILLISECONDS)
     return np.where(is_time, milliseconds / 1_000, np.nan)

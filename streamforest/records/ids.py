@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.jit import inline, kernel
+from streamforest.jit import inline, kernel_in_place
 
 _NEWLINE, _SLASH, _ZERO = b"\n/0"
 _MOST_DIGITS = 20  # Of a 64-bit number.
@@ -36,7 +36,9 @@ class RecordIds:
     def spell(self) -> memoryview:
         """A line for each. A topic's name holds nothing that JSON would escape."""
         topic = np.frombuffer(self._topic.encode(), np.uint8)
-        return _spell_ids(topic, self._partitions, self._offsets, self._parts).data
+        lines = np.empty(len(self._offsets) * (len(topic) + 3 * _MOST_DIGITS + 4), np.uint8)
+        start = _spell_ids(topic, self._partitions, self._offsets, self._parts, lines)
+        return lines.data[start:]
 
 
 class TextIds(list[str]):
@@ -49,12 +51,15 @@ class TextIds(list[str]):
 Ids = RecordIds | TextIds
 
 
-@kernel
+@kernel_in_place
 def _spell_ids(
-    topic: NDArray[np.uint8], partitions: NDArray[np.int32], offsets: NDArray[np.int64], parts: NDArray[np.int32]
-) -> NDArray[np.uint8]:
-    """The lines are written from the end, as digits come."""
-    lines = np.empty(len(offsets) * (len(topic) + 3 * _MOST_DIGITS + 4), np.uint8)
+    topic: NDArray[np.uint8],
+    partitions: NDArray[np.int32],
+    offsets: NDArray[np.int64],
+    parts: NDArray[np.int32],
+    lines: NDArray[np.uint8],
+) -> int:
+    """The lines are written from the end, as digits come. Gives where they start."""
     start = len(lines)
     for row in range(len(offsets) - 1, -1, -1):
         start -= 1
@@ -65,7 +70,7 @@ def _spell_ids(
         start = _prepend_number(lines, start, partitions[row]) - len(topic)
         for index in range(len(topic)):
             lines[start + index] = topic[index]
-    return lines[start:]
+    return start
 
 
 @inline

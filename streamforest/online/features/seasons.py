@@ -25,7 +25,7 @@ WEIGHT, _UPDATED_AT, _SHAPE, _NOISE = range(4)
 
 
 def make_profile(period: float, n_fields: int) -> Floats:
-    n_bins = {0: 0, DAY: _DAY_BINS, WEEK: _DAY_BINS + _WEEK_BINS}[period]
+    n_bins = {0: 0, DAY: _DAY_BINS, WEEK: _DAY_BINS + _WEEK_BINS}[int(period)]
     return np.zeros((n_bins, n_fields, 4))
 
 

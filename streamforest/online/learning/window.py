@@ -24,7 +24,7 @@ def as_priorities(fractions: Floats) -> Floats:
     return np.log(-np.log1p(-np.maximum(fractions, _LEAST_FRACTION)))
 
 
-_as_priority = inline(as_priorities)
+_as_priority: Any = inline(as_priorities)  # For one fraction, in a kernel.
 
 
 @inline
@@ -37,7 +37,7 @@ def draw_fractions(identity: int, state: RandomState) -> tuple[float, float]:
 @inline
 def find_priority(chance: float, half_lives: float) -> float:
     """A row that comes one half-life later than another is twice as likely to be kept."""
-    return _as_priority(chance) - half_lives * math.log(2)
+    return float(_as_priority(chance)) - half_lives * math.log(2)
 
 
 @inline

@@ -82,7 +82,7 @@ class Scorer(Stage):
     def _find_severities(self, model: Generation, step: Step) -> None:
         places = (step.model_scores >= _NOTABLE).nonzero()[0]
         X, is_unknown, _ = self._find_harmful(model, step, places)
-        lacking = (np.isnan(X) & ~is_unknown).any(axis=1).nonzero()[0]
+        lacking = np.flatnonzero((np.isnan(X) & ~is_unknown).any(axis=1))
         if len(lacking):  # A missing field may be flagged, but is no evidence of an incident.
             without = model.detector.score(X[lacking], np.isnan(X[lacking]))
             step.severities[places[lacking]] = np.minimum(step.severities[places[lacking]], without)

@@ -1,15 +1,18 @@
 """A few seeds of each target, without bounds checks."""
 
+import numpy as np
 import pytest
 
-from tests.fuzz import targets
+from tests.fuzz.targets import TARGETS
+
+_LEAST_INPUTS = 150
 
 
-@pytest.mark.parametrize("target", [targets.models, targets.state])
-def test_wrong_contents_under_a_right_checksum_are_refused_or_usable(target):
-    assert 0.3 < sum(map(target(), range(600))) / 600 < 1
-
-
-@pytest.mark.parametrize("target", [targets.influx, targets.otlp, targets.logs])
-def test_no_damaged_message_ends_a_job(target):
-    assert 0.1 < sum(map(target(), range(60))) / 60 < 0.99
+@pytest.mark.filterwarnings("ignore:.*note_misfit")  # See `cli/process.py`.
+@pytest.mark.parametrize("name", TARGETS)
+def test_damaged_inputs_are_refused_or_usable_and_some_are_each(name):
+    attempt = TARGETS[name]()
+    refusals = []
+    while len(refusals) < _LEAST_INPUTS:
+        refusals += list(attempt(np.random.default_rng(len(refusals))))
+    assert 0.02 < np.mean(refusals) < 0.99

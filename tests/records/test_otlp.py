@@ -15,7 +15,7 @@ from streamforest.records.fields import FieldReader
 from streamforest.records.marks import BAR, READING, SUM
 from streamforest.records.parsed import MAX_RECORDS
 from streamforest.records.samples import guess_format, read_samples
-from tests.fuzz.targets import scramble
+from tests.fuzz.damage import scramble
 from tests.records.otlp import Service, as_json, as_protobuf, at_fixed_times
 
 either = pytest.mark.parametrize("encode", [as_protobuf, as_json])

@@ -292,6 +292,10 @@ class Replica:
         new = commits.keys() - kept
         bounds = source.find_bounds(new)
         store = self._read_state(new, n_partitions)
+        # A replica that was dropped from the group meanwhile may not know it yet. Its successor has then erased the
+        # state that these commits name, and starting without that would publish wrong results.
+        if new and not source.read_commits(new).items() <= commits.items():
+            raise PassingError("another replica has committed while state was being loaded")
         former_input = self._find_former_input() if store.chunks and not any(commits.values()) else None
         if self._cluster.models not in self.monitor.missing:  # Records can be scored without it.
             self.sharing.catalogue.refresh(to_end=True, meanwhile=self._attend_while_loading)

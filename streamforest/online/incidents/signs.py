@@ -67,5 +67,7 @@ def is_still_wrong(reason: Reason, value: float) -> bool:
 def is_grave(reason: Reason) -> bool:
     if reason.get("kind") not in ("high", "low"):
         return reason.get("kind") not in (None, "unusual", "predicted")
+    if not all(isinstance(reason.get(name), float) for name in ("value", "low", "high")):
+        return True  # JSON has null in place of infinity.
     outside = max(reason["value"] - reason["high"], reason["low"] - reason["value"])
     return bool(outside >= _GRAVE_WIDTHS * (reason["high"] - reason["low"]))

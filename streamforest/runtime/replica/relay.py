@@ -4,17 +4,16 @@ The replica that holds partition 0 groups the whole job's incidents, and publish
 notices to `<name>.notices` once a checkpoint holds them, and learns from the published events which to show as alerts.
 """
 
-import logging
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
 
 import msgspec
 
-from streamforest.online.incidents.events import Event, Incident, Notice
+from streamforest.online.incidents.events import Incident, Notice
 from streamforest.online.processor import Processor
 from streamforest.records.batch import Batch
 from streamforest.runtime.kafka.connection import Cluster
+from streamforest.runtime.kafka.incidents import decode_events, decode_notices
 from streamforest.runtime.kafka.tail import Tail
 from streamforest.runtime.ports import Receipt
 
@@ -22,16 +21,11 @@ from streamforest.runtime.ports import Receipt
 _PATIENCE_SECONDS = 240
 _REMEMBERED_CLOSINGS = 100_000
 
-_Message = TypeVar("_Message")
-
-log = logging.getLogger(__name__)
-
 
 class Relay:
     def __init__(self, processor: Processor, cluster: Cluster) -> None:
         self.position = 0  # In the notices, up to which the leader has grouped them.
         self._pipeline = processor.pipeline
-        self._format = processor.job.output.format
         self._cluster = cluster
         self._notices: Tail | None = None
         self._events: Tail | None = None
@@ -103,24 +97,13 @@ class Relay:
         }
 
     def _group(self, batch: Batch) -> None:
-        self.hand_over(_decode(batch, msgspec.json.Decoder(Notice).decode))
+        self.hand_over(decode_notices(batch))
         self.position = batch.positions[0]
 
     def _note_published(self, batch: Batch) -> None:
-        decoder = msgspec.msgpack if self._format == "msgpack" else msgspec.json
-        for event in _decode(batch, lambda value: decoder.decode(value, type=Event)):
+        for event in decode_events(batch):
             if event.event == "close":
                 self._published.pop(event.id, None)
             else:
                 self._published[event.id] = event.group or self._published.get(event.id, "")
                 self._published |= dict.fromkeys(event.includes, event.id)
-
-
-def _decode(batch: Batch, decode: Callable[[bytes], _Message]) -> list[_Message]:
-    messages = []
-    for value in batch.values.to_list():
-        try:
-            messages.append(decode(value or b""))
-        except (ValueError, RecursionError):
-            log.warning("a message in %s is not of this job's making, and is skipped", batch.topic)
-    return messages

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 import pytest
 
+from streamforest.online.incidents.events import Event, Notice
 from streamforest.online.verdicts.verdict import make_accept, make_mute
 from tests.online.fleet.test_grouping import shift
 from tests.runtime.memory_kafka import DrivenReplica, MemoryKafka
@@ -120,3 +121,25 @@ def test_verdicts_reach_every_replica_and_one_that_takes_over(cluster):
     cluster.send(10, lambda record: shift(4, 5, 6, by=200)(DEPLOY(record)))
     cluster.settle()
     assert [event.entity for event in cluster.kafka.events] == ["web-6"]
+
+
+def test_no_notice_ends_the_leader_and_one_with_an_infinite_value_is_published():
+    now = datetime.now(UTC)
+    high = {"field": "cpu", "value": 90.0, "typical": 20.0, "kind": "high", "low": 10.0, "high": 30.0}
+
+    def make_notice(name, *reasons):
+        event = Event(name, "open", "anomaly", name, 1, now, now, None, None, list(reasons), backlog=False)
+        return msgspec.json.encode(Notice(event, now.timestamp()))
+
+    kafka = MemoryKafka(2)
+    notices = [
+        make_notice("nameless", {"value": 1.0}),
+        make_notice("of no kind", high | {"kind": {}}),
+        make_notice("first", high),
+        make_notice("infinite", high, high | {"field": "load", "value": float("inf")}),
+    ]
+    kafka.append(kafka.notices, 0, notices)
+    leader = DrivenReplica(kafka, Fleet().processor.job, [0])
+    leader.checkpoint()
+    held = leader.processor.pipeline.take_events(is_end=True)
+    assert [event.id for event in kafka.events + held] == ["first", "infinite"]

@@ -73,6 +73,7 @@ def test_durations(tmp_path, text, seconds):
         ("name: a\nfields: {a: {take: 95}}", "`take: p95`"),
         ("name: a\nfields: {a: {from: [x]}}", "`from: cpu.usage_user`"),
         ("name: a\nfields: {a: {by: [1]}}", "`by: path`"),
+        (r'{name: a, fields: [b], input: {format: "\ud800"}}', "surrogate"),
         ("", "a job is a YAML mapping"),
         ("[" * 5_000, "job.yaml"),
     ],

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import os
 import platform
+import sys
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 # The parameters of glibc's mallopt, as malloc.h numbers them.
@@ -19,6 +20,7 @@ _MALLOC_SETTINGS = {
 
 
 def tune_process() -> None:
+    sys.unraisablehook = _report_unraisable
     # Matrices here are small, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make a million objects that never die, and searching them for cycles takes a sixth of a short command.
@@ -28,3 +30,9 @@ def tune_process() -> None:
     if platform.libc_ver()[0] == "glibc":
         for setting, value in _MALLOC_SETTINGS.items():
             ctypes.CDLL(None).mallopt(setting, value)
+
+
+def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
+    """pyarrow reports a CSV row that is both ragged and not UTF-8 in this way, before it fails with a clear error."""
+    if unraisable.exc_type is not UnicodeDecodeError:
+        sys.__unraisablehook__(unraisable)

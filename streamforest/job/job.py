@@ -106,6 +106,8 @@ class Job(Section, frozen=True):
             return msgspec.convert(given, cls, dec_hook=lambda _, value: Duration.parse(value))
         except msgspec.ValidationError as error:
             raise JobError(name_field(explain_mistake(str(error), cls), given.get("fields"))) from None
+        except UnicodeError:
+            raise JobError(r'a text holds half of a surrogate pair, such as "\ud800"') from None
 
     @classmethod
     def from_file(cls, path: str | PathLike[str]) -> Self:

@@ -104,6 +104,8 @@ def test_bad_rows_are_reported_by_line_across_blocks(backtest, monkeypatch):
         (CLEAN.replace("dé", "db").replace("net_rx", "net_rx °").encode("cp1252"), "header on line 1 is not UTF-8"),
         (FORMS["gzip"][:-20], "truncated"),
         (FORMS["Parquet"][:-20], "truncated"),
+        (FORMS["Parquet"].replace(b"host", b"ho\x80t"), "damaged"),
+        (FRAME.to_parquet(compression=None).replace(b"web", b"w\x80b"), "damaged"),
         (FORMS["MessagePack"][:-2], "middle of record 600"),
         (FRAME.to_json(orient="records", date_format="iso"), "one JSON array"),
         (CLEAN.partition("\n")[0], "no records"),

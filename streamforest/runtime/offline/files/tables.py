@@ -156,8 +156,9 @@ def read_parquet(file: IO[bytes], topic: str, paths: Sequence[str]) -> Iterator[
         batch_rows = _PARQUET_BATCH_VALUES // max(len(names), 1)
         batch_rows = min(max(batch_rows, _PARQUET_LEAST_ROWS), _PARQUET_MOST_ROWS)
         for block in parquet.iter_batches(batch_rows, columns=names):
+            block.validate(full=True)  # The reader does not check that texts are UTF-8.
             lines = n_records + 1 + np.arange(len(block))
             yield Batch.of_file(topic, n_records, lines, table=ArrowTable(pa.table(block), numbers, trims=False))
             n_records += len(block)
-    except (pa.ArrowException, OSError):
+    except (pa.ArrowException, OSError, UnicodeError):
         raise InputError("the Parquet file is truncated or damaged") from None

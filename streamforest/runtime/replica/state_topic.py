@@ -138,7 +138,7 @@ class StateTopic:
 
     def erase(self, values: Iterable[StoredValue]) -> list[KafkaReceipt]:
         by_partition: dict[int, list[StoredValue]] = defaultdict(list)
-        for value in values:
+        for value in sorted(values):  # A set's order would differ from run to run.
             by_partition[self._locate_value(Name.of(value))].append(value)
         return [erase_values(self._sink, self._topic, partition, each) for partition, each in by_partition.items()]
 

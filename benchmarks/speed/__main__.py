@@ -5,12 +5,17 @@ import argparse
 from benchmarks.common import Targets
 from benchmarks.speed import commands, estimators, topics
 
-PARTS = {"estimators": estimators, "topics": topics, "commands": commands}
+PARTS = {
+    "estimators": estimators.compare,
+    "topics": topics.compare,
+    "commands": commands.compare,
+    "histories": commands.compare_histories,
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--only", choices=PARTS)
 only, targets = parser.parse_args().only, Targets()
-for name, part in PARTS.items():
+for name, compare in PARTS.items():
     if only in (None, name):
-        part.compare(targets)
+        compare(targets)
 targets.finish()

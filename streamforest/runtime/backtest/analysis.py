@@ -5,9 +5,9 @@ from streamforest.online.learning.learner import FIRST_MODEL_ROWS
 from streamforest.online.processor import Processor
 from streamforest.online.results import Outcome
 from streamforest.records.batch import Batch
+from streamforest.runtime.backtest.review import Review
 from streamforest.runtime.backtest.summary import summarise
-from streamforest.runtime.offline.review import Review
-from streamforest.runtime.offline.traces import Traces
+from streamforest.runtime.backtest.traces import Traces
 from streamforest.runtime.oncall.incidents import Stories
 
 

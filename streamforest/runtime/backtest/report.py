@@ -10,9 +10,9 @@ import numpy as np
 from streamforest.online.labels.inputs import count_behaviour_columns
 from streamforest.online.step import Reason
 from streamforest.records.layout import Layout
+from streamforest.runtime.backtest.review import Review
+from streamforest.runtime.backtest.traces import Traces
 from streamforest.runtime.offline.points import Points
-from streamforest.runtime.offline.review import Review
-from streamforest.runtime.offline.traces import Traces
 from streamforest.runtime.oncall.incidents import Stories, Story, Subject
 from streamforest.runtime.pages.assets import make_environment, read_script, read_style
 from streamforest.runtime.pages.plots import Plot, make_plot, plot_fields

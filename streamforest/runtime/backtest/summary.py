@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from streamforest.online.incidents.rule import LEAST_MODEL_ROWS
 from streamforest.online.learning.learner import FIRST_MODEL_ROWS
-from streamforest.runtime.offline.review import Review
+from streamforest.runtime.backtest.review import Review
 from streamforest.runtime.oncall.incidents import Stories
 from streamforest.runtime.phrases import (
     QUALITY_NAMES,

@@ -36,6 +36,7 @@ class Evidence(NamedTuple):
 def gather_evidence(desk: Desk, stories: Collection[Story], verdicts: Collection[Verdict]) -> Evidence:
     """For incidents of one entity each, at about the same time."""
     started = min(story.started for story in stories)
+    last_started = max(story.started for story in stories)
     ended = max(story.ended for story in stories)
     since = max(started - _SECONDS_BEFORE, 0)
     until = ended + max(ended - started, _LEAST_SECONDS_AFTER)
@@ -52,7 +53,7 @@ def gather_evidence(desk: Desk, stories: Collection[Story], verdicts: Collection
     def observe(batch: Batch, outcome: Outcome) -> None:
         nonlocal reached
         # Buckets that the end of the replay closes are not full, and would look like a fall.
-        latest = max(story.started for story in stories) if batch.is_end and desk.job.every else until
+        latest = last_started if batch.is_end and desk.job.every else until
         for step in outcome.steps:
             reached = float(step.nows[-1])
             is_own = np.fromiter(map(subjects.__contains__, find_subjects(step).tolist()), np.bool_, len(step))

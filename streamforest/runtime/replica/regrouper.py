@@ -36,7 +36,7 @@ from streamforest.runtime.kafka.topics import MissingTopicError, Topic
 from streamforest.runtime.kafka.wire.reader import join_pieces
 from streamforest.runtime.kafka.wire.writer import MAX_OVERHEAD_BYTES
 from streamforest.runtime.replica.handover import find_first_starts
-from streamforest.runtime.replica.pulse import TRUSTED_SECONDS, Pulse
+from streamforest.runtime.replica.heartbeat import TRUSTED_SECONDS, Heartbeat
 
 _BEAT_SECONDS = 0.5  # Between commits, and between looks at them.
 _LEAP_SHARE = 1 / 4  # Of the grace. A batch that moves the time on by less makes no record late.
@@ -79,7 +79,7 @@ class Regrouper:
         self.topic = topic
         self.source = cluster.open_regrouping_source(topic)
         self.monitor = Monitor(cluster, job.regrouping_group, self.source.offsets, topic)
-        self.pulse = Pulse()
+        self.heartbeat = Heartbeat()
         self.awaits_registry = False
         self.turned_at = time.monotonic()
         self._polled_at = time.monotonic()
@@ -324,7 +324,7 @@ class Regrouper:
     def _listen(self) -> None:
         """The broker takes commits only from the group's present member, so one that was replaced gives no beat."""
         with suppress(PassingError):
-            self.pulse.hear(_Note.of(self.source.read_commits([0])[0]).beat)
+            self.heartbeat.hear(_Note.of(self.source.read_commits([0])[0]).beat)
 
 
 def _take_batch(blocks: deque[bytes], most_bytes: int) -> list[bytes]:

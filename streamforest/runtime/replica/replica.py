@@ -76,7 +76,7 @@ class Replica:
         self.must_regroup = False  # If so it gives no more batches, and the job is to connect again.
         self.source = cluster.open_source()
         if regrouper:
-            self.source.find_complete_since = regrouper.pulse.find_steady_since
+            self.source.find_complete_since = regrouper.heartbeat.find_steady_since
         self.checkpoints = Checkpoints(processor, cluster, self.source)
         self.sharing = Sharing(processor, cluster, self.checkpoints, rebuilder)
         self._processor = processor
@@ -101,7 +101,7 @@ class Replica:
         self.monitor.raise_if_changed()
         if self.regrouper:
             self.regrouper.raise_if_failed()
-            self._processor.awaits_regrouping = self.regrouper.pulse.find_steady_since() == math.inf
+            self._processor.awaits_regrouping = self.regrouper.heartbeat.find_steady_since() == math.inf
             self._lost_rows += (self.source.offsets.lost - self._lost_blocks) * self._processor.blocks.usual_rows
             self._lost_blocks = self.source.offsets.lost
         if self.monitor.is_regrouping_begun:

@@ -26,7 +26,7 @@ def test_empty_partitions_are_idle_again_and_again_but_never_beside_their_record
         eventually(lambda: source.poll().idle == [0, 1])
 
 
-def test_a_regrouped_partition_is_not_idle_while_regrouping_has_no_pulse(broker):
+def test_a_regrouped_partition_is_not_idle_while_regrouping_has_no_heartbeat(broker):
     with open_job(broker, create_topic(broker)) as (source, _):
         source.find_complete_since = lambda: math.inf
         assert [source.poll().idle for _ in range(15)] == [[]] * 15

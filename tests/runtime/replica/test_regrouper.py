@@ -126,11 +126,11 @@ def test_history_that_arrives_one_partition_at_a_time_is_put_in_order(kafka, mon
     assert driven.list_judged() == list(range(100))
 
 
-def test_there_is_a_pulse_only_once_the_broker_has_said_that_all_is_read(kafka):
+def test_there_is_a_heartbeat_only_once_the_broker_has_said_that_all_is_read(kafka):
     driven = Driven(kafka)
     driven.source.has_answers = False
     driven.turn()
-    assert driven.regrouper.pulse.find_steady_since() == math.inf
+    assert driven.regrouper.heartbeat.find_steady_since() == math.inf
     driven.source.has_answers = True
     driven.turn()
-    assert driven.regrouper.pulse.find_steady_since() < math.inf
+    assert driven.regrouper.heartbeat.find_steady_since() < math.inf

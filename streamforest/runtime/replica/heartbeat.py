@@ -6,7 +6,7 @@ import time
 TRUSTED_SECONDS = 2.0  # For which a sign that all is read, or regrouped, says something of the present.
 
 
-class Pulse:
+class Heartbeat:
     """The regrouper changes a number in its commits for as long as it keeps up. No two machines' clocks are compared.
 
     One thread may call `hear`, and another `find_steady_since`.

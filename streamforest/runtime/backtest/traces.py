@@ -11,7 +11,7 @@ from streamforest.job import Job
 from streamforest.online.results import Outcome
 from streamforest.online.rows import Bools
 from streamforest.online.step import Step
-from streamforest.runtime.offline.misses import LabelledRun, LabelledRuns, NearMisses
+from streamforest.runtime.backtest.misses import LabelledRun, LabelledRuns, NearMisses
 from streamforest.runtime.offline.points import PointReader, Points, find_subjects
 from streamforest.runtime.oncall.incidents import Stories, Story, Subject
 
@@ -105,7 +105,8 @@ class Traces:
         return Closeup(subject, time, recent)
 
     def _extend_histories(self, step: Step, points: Points) -> None:
-        if (room := self._most_followed - len(self.followed)) > 0:
+        room = self._most_followed - len(self.followed)
+        if room > 0:
             new = [subject for subject in dict.fromkeys(find_subjects(step).tolist()) if subject not in self.followed]
             self.followed |= dict.fromkeys(new[:room])
         self._histories.append(points.of(self.followed))

@@ -1,14 +1,14 @@
 import math
 from types import SimpleNamespace
 
-from streamforest.runtime.replica import pulse
+from streamforest.runtime.replica import heartbeat
 
 
 def test_only_a_beat_that_has_just_changed_shows_that_regrouping_keeps_up(monkeypatch):
-    own = pulse.Pulse()
+    own = heartbeat.Heartbeat()
 
     def hear(now, beat):
-        monkeypatch.setattr(pulse, "time", SimpleNamespace(monotonic=lambda: now))
+        monkeypatch.setattr(heartbeat, "time", SimpleNamespace(monotonic=lambda: now))
         own.hear(beat)
         return own.find_steady_since()
 

@@ -41,7 +41,8 @@ class NearMisses:
         for row, subject in zip(rows.tolist(), find_subjects(step)[rows].tolist(), strict=True):
             time = float(step.times[row])
             urgency = float(step.urgencies[row])
-            same = [m for m in self._closest if m.subject == subject and abs(m.time - time) < _SAME_EVENT_SECONDS]
+            own = [miss for miss in self._closest if miss.subject == subject]
+            same = [miss for miss in own if abs(miss.time - time) < _SAME_EVENT_SECONDS]
             rivals = same or self._closest[_MOST_NEAR_MISSES - 1 :]
             if any(rival.urgency >= urgency for rival in rivals) or self._has_paged(subject, time):
                 continue

@@ -21,7 +21,7 @@ _ROWS_AROUND = 5  # That are kept on either side of the moment.
 _MOST_NAMES = 100_000  # From which a misspelt one is guessed.
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     """One row of the entity's."""
 
     step: Step
@@ -46,15 +46,15 @@ class Sighting(NamedTuple):
         return getattr(self.step, name)[self.row]
 
 
-class Witness:
+class EntityTrace:
     def __init__(self, processor: Processor, subject: Subject, moment: float) -> None:
         self.processor = processor
         self.subject = subject
         self.moment = moment
         self.reader = PointReader(processor.job)
         self.stories = Stories()
-        self.before: deque[Sighting] = deque(maxlen=_ROWS_AROUND + 1)  # Up to the moment.
-        self.after: list[Sighting] = []
+        self.before: deque[Observation] = deque(maxlen=_ROWS_AROUND + 1)  # Up to the moment.
+        self.after: list[Observation] = []
         self.n_rows = 0  # Up to the moment.
         self.absence: Any = None  # The silence or departure that followed the last of those, if any did.
         self.others: set[Subject] = set()
@@ -62,6 +62,11 @@ class Witness:
         self.last_time: float | None = None
         self.is_done = False
         self._is_alarmed = False
+
+    @property
+    def entity(self) -> str | None:
+        """None if the subject is a partition."""
+        return self.subject if isinstance(self.subject, str) else None
 
     def observe(self, _: Batch, outcome: Outcome) -> None:
         self.stories.add(outcome.events)
@@ -81,16 +86,16 @@ class Witness:
         is_early = step.times[rows] <= self.moment
         self.n_rows += int(is_early.sum())
 
-        def sight(place: int) -> Sighting:
+        def observe_row(place: int) -> Observation:
             own = rows[place : place + 1]
-            return Sighting(
+            return Observation(
                 step, int(own[0]), self.reader.read(step, own), outcome.explain(step, own)[0], alarms[place]
             )
 
         if is_early.any():
             self.absence = None
-        self.before += map(sight, np.flatnonzero(is_early)[-_ROWS_AROUND - 1 :].tolist())
-        self.after += map(sight, np.flatnonzero(~is_early)[: _ROWS_AROUND - len(self.after)].tolist())
+        self.before += map(observe_row, np.flatnonzero(is_early)[-_ROWS_AROUND - 1 :].tolist())
+        self.after += map(observe_row, np.flatnonzero(~is_early)[: _ROWS_AROUND - len(self.after)].tolist())
         self._note_absence(step)
 
     def _follow_alarm(self, step: Step, rows: Indices) -> list[bool]:

@@ -19,12 +19,14 @@ Leaves = NDArray[np.unsignedinteger[Any]]
 _Visit = Callable[[int, Floats, Leaves, NDArray[Any]], None]
 
 LEAST_SWEPT_ROWS = 48  # A sweep costs as much for a few rows as for a block.
-_MOST_SWEPT_FEATURES_PER_TREE = 3  # A sweep ranks every feature, where a walk reads a few.
+_MOST_SWEPT_FEATURES_PER_TREE = 24  # A sweep reads every feature, where a walk reads a few.
 _CHUNK_ROWS = 2 * BLOCK_ROWS  # Few enough that a chunk's rows and leaves stay in the cache.
 _CHUNK_ITEMS = 1 << 21  # Bounds a chunk's memory, for very many trees or features.
-# Large trees take long to bring into the cache, so each serves as many chunks as will stay there beside it.
-_CACHED_COLUMNS = 128  # Each of `_CHUNK_ROWS` values: 1 MiB in all.
-_MOST_JOINED_CHUNKS = 16
+# A walk reads each tree once a chunk, and the chunk's rows once a tree. So large trees take more rows at a time.
+_WALKED_VALUES_PER_LEAF = 32
+_LEAST_WALKED_VALUES = 1 << 15  # 256 KiB, which stay in the cache.
+_LEAST_WALKED_ROWS = 256  # Fewer would not repay a call.
+_MOST_WALKED_ROWS = 16_384
 
 
 def find_leaves(forest: Forest, X: Table, n_threads: int = 1) -> Leaves:
@@ -85,7 +87,8 @@ def visit_chunks(forest: Forest, X: Table, visit: _Visit, out: NDArray[Any], n_t
 def _count_chunk_rows(forest: Forest) -> int:
     n_rows = _CHUNK_ROWS
     if forest.most_leaves > MOST_LEAVES:
-        n_rows *= max(1, min(_MOST_JOINED_CHUNKS, _CACHED_COLUMNS // forest.n_features))
+        n_values = max(_LEAST_WALKED_VALUES, _WALKED_VALUES_PER_LEAF * forest.most_leaves)
+        n_rows = min(max(n_values // forest.n_features, _LEAST_WALKED_ROWS), _MOST_WALKED_ROWS)
     return min(n_rows, _CHUNK_ITEMS // max(forest.n_trees, forest.n_features))
 
 

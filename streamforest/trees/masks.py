@@ -1,45 +1,54 @@
 """For every distinct test in a forest, which rows of a block go right: one bit a row, one line a test.
 
-A feature's tests are sorted by threshold, so the rows that pass one also pass all before it. Each value is therefore
-ranked once and marked at the last test that it passes, and one backward pass spreads the marks. Ranks come from
-float64 comparisons, so they are exact.
+A test compares the 16-bit keys of all rows with that of its threshold, and then the values of the few rows that tie.
+Where that would be slow, the values are ranked among the feature's sorted thresholds instead: the rows that pass a test
+also pass all before it, so each is marked at the last test that it passes, and one backward pass spreads the marks.
+Both ways are exact.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from streamforest.jit import inline, kernel
-from streamforest.trees.forest import Splits
+from streamforest.jit import as_int, inline, kernel_in_place
+from streamforest.trees.bit_slices import INDEX_LINES, build_index, compare_key
+from streamforest.trees.forest import Forest
+from streamforest.trees.quantised import MISSING_KEY, Grid, Keys, allocate_keys, quantise_thresholds
+from streamforest.trees.search_trees import SearchTrees, rank_values
 from streamforest.trees.tables import Floats
+from streamforest.trees.transposing import Lines
+from streamforest.trees.vector_math import is_zero
 from streamforest.trees.vectors import (
     LINE_BYTES,
     LINE_WORDS,
     allocate_lines,
-    count_below,
     fill_line,
     load_line,
     store_line,
 )
 
 BLOCK_ROWS = 8 * LINE_BYTES  # Row r is bit r // LINE_BYTES of byte r % LINE_BYTES.
-_FAN_OUT = LINE_WORDS + 1  # A node of a search tree is one line of thresholds.
-_MOST_LEVELS = 12  # Enough for more tests than a forest can have.
+_MOST_KEYED_TESTS = 800  # With more, the cost of ranking the rows is soon repaid.
+_MOST_TIES = 256  # Settling so many takes about as long as ranking a block, which is then done instead.
 
 
 class Tests(NamedTuple):
-    """Each used feature has a run of masks: a spare one for the rows that pass no test, then one a test."""
+    """Each used feature has a run of masks: a spare one, then one a test, in the order of their thresholds."""
 
     feature: NDArray[np.int64]  # (n_used,)
     mask_start: NDArray[np.int64]  # (n_used + 1,)
+    threshold: Floats  # (n_masks,)
+    key: NDArray[np.uint16]  # (n_masks,): the threshold's, on the grid.
     missing_right: NDArray[np.bool_]  # (n_masks,)
-    search_start: NDArray[np.int64]  # (n_used + 1,), in lines.
-    search: Floats  # A full search tree a feature, level by level. A node is a line of thresholds.
+    search: SearchTrees  # One for each used feature.
+    grid: Grid
 
 
-def collect_tests(splits: Splits) -> tuple[Tests, NDArray[np.int64]]:
+def collect_tests(forest: Forest) -> tuple[Tests, NDArray[np.int64]]:
     """The distinct tests, and the mask of each split."""
+    splits = forest.splits
     ranks = np.unique(splits.threshold, return_inverse=True)[1]
     keys = splits.feature.astype(np.int64) << 32 | ranks << 1 | splits.missing_right
     keys, test_of_split = np.unique(keys, return_inverse=True)
@@ -48,68 +57,108 @@ def collect_tests(splits: Splits) -> tuple[Tests, NDArray[np.int64]]:
     features, run, counts = np.unique(splits.feature[distinct], return_inverse=True, return_counts=True)
     mask_start = np.cumsum(np.append(0, counts + 1))
     mask_of_test = np.arange(len(distinct)) + run + 1
+    threshold = np.zeros(mask_start[-1])
+    threshold[mask_of_test] = splits.threshold[distinct]
     missing_right = np.zeros(mask_start[-1], np.bool_)
     missing_right[mask_of_test] = splits.missing_right[distinct]
-    search = _build_search(splits.threshold[distinct], run, mask_of_test - mask_start[run], counts)
-    return Tests(features.astype(np.int64), mask_start, missing_right, *search), mask_of_test[test_of_split]
+    search = SearchTrees.build(splits.threshold[distinct], counts)
+    key = np.zeros(mask_start[-1], np.uint16)
+    grid = Grid.fit(forest.n_features, splits.feature, splits.threshold)
+    key[mask_of_test] = quantise_thresholds(grid, splits.feature[distinct], splits.threshold[distinct])
+    tests = Tests(features.astype(np.int64), mask_start, threshold, key, missing_right, search, grid)
+    return tests, mask_of_test[test_of_split]
 
 
-def _build_search(
-    thresholds: Floats, run: NDArray[np.int64], rank: NDArray[np.int64], counts: NDArray[np.int64]
-) -> tuple[NDArray[np.int64], Floats]:
-    """Written in base `_FAN_OUT`, a threshold's rank (from 1) is its path from the root, followed by zeros."""
-    powers = _FAN_OUT ** np.arange(_MOST_LEVELS)
-    nodes_above = (powers - 1) // LINE_WORDS
-    n_levels = np.searchsorted(powers, counts, "right")
-    search_start = np.cumsum(np.append(0, nodes_above[n_levels]))
-    n_zeros = np.searchsorted(powers, np.gcd(rank, powers[-1]), "right") - 1
-    node, place = np.divmod(rank // powers[n_zeros], _FAN_OUT)
-    search = allocate_lines(search_start[-1]).view(np.float64)
-    search.fill(np.inf)
-    level = n_levels[run] - 1 - n_zeros
-    line = search_start[run] + nodes_above[level] + node
-    search[line * LINE_WORDS + place - 1] = thresholds
-    return search_start, search
+class Room(NamedTuple):
+    """What `fill_masks` works in."""
+
+    keys: Keys
+    index: Lines
+    ties: NDArray[np.int64]  # One line.
+    values: Floats  # (BLOCK_ROWS,)
+    ranks: NDArray[np.int64]  # (BLOCK_ROWS,)
+
+    @staticmethod
+    def allocate(n_features: int) -> "Room":
+        return Room(
+            keys=allocate_keys(n_features),
+            index=allocate_lines(INDEX_LINES),
+            ties=np.empty(LINE_WORDS, np.int64),
+            values=np.empty(BLOCK_ROWS),
+            ranks=np.empty(BLOCK_ROWS, np.int64),
+        )
 
 
-@kernel
-def fill_masks(tests: Tests, X: Floats, masks: NDArray[np.uint8]) -> None:
-    """For at most `BLOCK_ROWS` rows."""
-    n_rows = len(X)
-    values = np.empty(BLOCK_ROWS)
-    nodes = np.empty(BLOCK_ROWS, np.int64)
+@kernel_in_place
+def fill_masks(tests: Tests, X: Floats, room: Room, masks: Lines) -> None:
+    """For at most `BLOCK_ROWS` rows, whose keys are in `room`."""
     for used in range(len(tests.feature)):
-        first = tests.mask_start[used]
+        first = tests.mask_start[used] + 1
         end = tests.mask_start[used + 1]
-        feature = np.uint64(tests.feature[used])
-        root = tests.search_start[used]
-        n_nodes = tests.search_start[used + 1] - tests.search_start[used]
-        has_missing = False
-        for mask in range(first, end):
-            store_line(masks, mask, fill_line(0))
-        for row in range(n_rows):
-            value = X[row, feature]
-            values[row] = value
-            has_missing |= value != value
-            nodes[row] = 1 + count_below(tests.search, root, value)
-        while nodes[0] < n_nodes:
-            for row in range(n_rows):
-                nodes[row] = nodes[row] * _FAN_OUT + 1 + count_below(tests.search, root + nodes[row], values[row])
-        for row in range(n_rows):
-            _mark(masks, first + nodes[row] - n_nodes, row)
-        passing = fill_line(0)
-        for mask in range(end - 1, first, -1):
-            passing = passing | load_line(masks, mask)
-            store_line(masks, mask, passing)
-        if has_missing:
-            store_line(masks, first, fill_line(0))
-            for row in range(n_rows):
-                _mark(masks, first, row, np.isnan(values[row]))
-            for mask in range(first + 1, end):
-                missing = load_line(masks, first) & fill_line(-np.int64(tests.missing_right[mask]))
-                store_line(masks, mask, load_line(masks, mask) | missing)
+        build_index(room.keys, tests.feature[used], room.index)
+        if end - first > _MOST_KEYED_TESTS or not _fill_by_keys(tests, used, X, room, masks):
+            _fill_by_ranks(tests, used, X, room, masks)
+        _, missing = compare_key(room.index, MISSING_KEY)
+        if not is_zero(missing):
+            for mask in range(first, end):
+                going_right = missing & fill_line(-np.int64(tests.missing_right[mask]))
+                store_line(masks, mask, load_line(masks, mask) | going_right)
 
 
 @inline
-def _mark(masks: NDArray[np.uint8], mask: int, row: int, bit: bool = True) -> None:
+def _fill_by_keys(tests: Tests, used: int, X: Floats, room: Room, masks: Lines) -> bool:
+    """Gives up, with False, if the keys are too coarse for these rows."""
+    n_ties = 0
+    for mask in range(np.uint64(tests.mask_start[used] + 1), np.uint64(tests.mask_start[used + 1])):
+        above, tied = compare_key(room.index, as_int(tests.key[mask]))
+        store_line(masks, mask, above)
+        if not is_zero(tied):
+            store_line(room.ties, 0, tied)
+            n_ties += _settle_ties(room.ties, X[:, tests.feature[used]], tests.threshold[mask], masks, as_int(mask))
+            if n_ties > _MOST_TIES:
+                return False
+    return True
+
+
+@inline
+def _settle_ties(ties: NDArray[np.int64], values: Floats, threshold: float, masks: Lines, mask: int) -> int:
+    """Gives their number."""
+    tied_words = 0
+    for word in range(LINE_WORDS):  # Found without branches, which would be mispredicted.
+        tied_words |= (ties[word] != 0) << word
+    n_ties = 0
+    while tied_words:
+        word = trailing_zeros(tied_words)
+        bits = ties[word]
+        while bits:
+            byte, bit = divmod(64 * word + trailing_zeros(bits), 8)
+            row = bit * LINE_BYTES + byte
+            if row < len(values):
+                _mark(masks, mask, row, values[row] > threshold)
+            bits &= bits - 1
+            n_ties += 1
+        tied_words &= tied_words - 1
+    return n_ties
+
+
+@inline
+def _fill_by_ranks(tests: Tests, used: int, X: Floats, room: Room, masks: Lines) -> None:
+    spare = tests.mask_start[used]  # For the rows that pass no test.
+    end = tests.mask_start[used + 1]
+    feature = np.uint64(tests.feature[used])
+    for row in range(len(X)):
+        room.values[row] = X[row, feature]
+    rank_values(tests.search, used, room.values[: len(X)], room.ranks)
+    for mask in range(spare, end):
+        store_line(masks, mask, fill_line(0))
+    for row in range(len(X)):
+        _mark(masks, spare + room.ranks[row], row)
+    above = fill_line(0)
+    for mask in range(end - 1, spare, -1):
+        above = above | load_line(masks, mask)
+        store_line(masks, mask, above)
+
+
+@inline
+def _mark(masks: Lines, mask: int, row: int, bit: bool = True) -> None:
     masks[np.uint64(mask * LINE_BYTES + row % LINE_BYTES)] |= bit << (row // LINE_BYTES)

@@ -12,16 +12,15 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
 from streamforest.trees.forest import Forest, find_leaf_ranges
-from streamforest.trees.masks import BLOCK_ROWS, collect_tests, fill_masks
+from streamforest.trees.masks import BLOCK_ROWS, Room, collect_tests, fill_masks
+from streamforest.trees.quantised import quantise
 from streamforest.trees.tables import Floats
+from streamforest.trees.transposing import Lines, store_transposed, swap_blocks
 from streamforest.trees.vectors import LINE_BYTES, allocate_lines, fill_line, load_line, store_line
 
 MOST_LEAVES = 256  # So that a leaf's number fits in a byte.
 _BITS = 8
 _FIRST, _MIDDLE, _END, _MASK = range(4)
-_LOW_BIT_OF_BYTES = 0x0101_0101_0101_0101
-
-Lines = NDArray[np.uint8]
 
 
 class Sweeper:
@@ -29,7 +28,7 @@ class Sweeper:
 
     def __init__(self, forest: Forest) -> None:
         self._tree_start = forest.splits.tree_start
-        self._tests, masks = collect_tests(forest.splits)
+        self._tests, masks = collect_tests(forest)
         self._steps = np.column_stack([find_leaf_ranges(forest), masks]).astype(np.uint32)
 
     def find(self, X: Floats) -> NDArray[np.uint8]:
@@ -38,10 +37,13 @@ class Sweeper:
         n_blocks = math.ceil(len(X) / BLOCK_ROWS)
         # The odd line keeps the trees' rows from all falling in the same few sets of the cache.
         leaves = allocate_lines(n_trees * (n_blocks * _BITS + 1)).reshape(n_trees, -1)
-        masks = allocate_lines(len(self._tests.missing_right))
+        masks = allocate_lines(len(self._tests.threshold))
+        room = Room.allocate(X.shape[1])
         reached = allocate_lines(MOST_LEAVES + 1)
         for block in range(n_blocks):
-            fill_masks(self._tests, X[block * BLOCK_ROWS : (block + 1) * BLOCK_ROWS], masks)
+            rows = X[block * BLOCK_ROWS : (block + 1) * BLOCK_ROWS]
+            quantise(self._tests.grid, rows, room.keys)
+            fill_masks(self._tests, rows, room, masks)
             _sweep(self._steps, self._tree_start, masks, reached, leaves, block)
         return leaves
 
@@ -70,8 +72,10 @@ def _count_lines(reached: Lines, n_leaves: int, leaves: Lines, first_line: int) 
             parity = parity ^ load_line(reached, leaf)
             leaf += 2 << bit
         store_line(reached, 1 << bit, parity)  # This line has been counted, so its place is free.
-    for part in range(_BITS):
-        numbers = fill_line(0)
-        for bit in range(_BITS):
-            numbers = numbers | (((load_line(reached, 1 << bit) >> part) & fill_line(_LOW_BIT_OF_BYTES)) << bit)
-        store_line(leaves, first_line + part, numbers)
+    # So far a line has one bit of every row's number. Transposing each 8 by 8 square makes the numbers bytes.
+    a, e = swap_blocks(load_line(reached, 1), load_line(reached, 16), 4)
+    b, f = swap_blocks(load_line(reached, 2), load_line(reached, 32), 4)
+    c, g = swap_blocks(load_line(reached, 4), load_line(reached, 64), 4)
+    d, h = swap_blocks(load_line(reached, 8), load_line(reached, 128), 4)
+    store_transposed(leaves, first_line, a, b, c, d, 1)
+    store_transposed(leaves, first_line + 4, e, f, g, h, 1)

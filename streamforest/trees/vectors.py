@@ -10,6 +10,8 @@ from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
+from streamforest.jit import as_int, kernel
+
 if TYPE_CHECKING:
 
     def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]: ...
@@ -21,7 +23,6 @@ LINE_WORDS = 8
 Line: TypeAlias = Any  # A cache line of bits, held in registers. `&`, `|` and `^` take two; `<<` and `>>` shift words.
 
 _WORDS = ir.VectorType(ir.IntType(64), LINE_WORDS)
-_HALVES = ir.VectorType(ir.IntType(32), 2 * LINE_WORDS)
 _FLOATS = ir.VectorType(ir.DoubleType(), LINE_WORDS)
 
 
@@ -37,8 +38,14 @@ register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager,
 def allocate_lines(n_lines: int) -> NDArray[np.uint8]:
     """Aligned, since a vector that straddles two cache lines takes twice as long to load."""
     room = np.empty((n_lines + 1) * LINE_BYTES, np.uint8)
-    start = -room.ctypes.data % LINE_BYTES
+    start = _find_first_line(room)
     return room[start : start + n_lines * LINE_BYTES]
+
+
+@kernel
+def _find_first_line(room: NDArray[np.uint8]) -> int:
+    """In Python, asking for an array's address takes several times as long as allocating it."""
+    return -as_int(room.ctypes.data) % LINE_BYTES
 
 
 def _locate(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any) -> Any:
@@ -78,18 +85,26 @@ _LINE, load_line, store_line, fill_line = define_vector("Line", _WORDS, types.in
 
 
 @intrinsic
+def store_at(_: Any, array: Any, start: Any, kind: Any) -> Any:
+    """Store a vector from any item of a contiguous array on, counted as if it were flat."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _locate(context, builder, signature, arguments, kind.vector.element)
+        builder.store(arguments[2], builder.bitcast(address, kind.vector.as_pointer()), align=1)
+
+    return types.none(array, start, kind), generate
+
+
+@intrinsic
 def count_below(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """How many of the float64 or uint32 in a line of `array` are less than `value`: none, if that is NaN."""
+    """How many of the float64 in a line of `array` are less than `value`: none, if that is NaN."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        is_float = array.dtype == types.float64
-        vector = _FLOATS if is_float else _HALVES
-        compare = builder.fcmp_ordered if is_float else builder.icmp_unsigned
-        line = builder.load(_locate(context, builder, signature, arguments, vector), align=1)
-        below = compare("<", line, _repeat(builder, arguments[2], vector))
-        return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(vector.count)), ir.IntType(64)))
+        line = builder.load(_locate(context, builder, signature, arguments, _FLOATS), align=1)
+        below = builder.fcmp_ordered("<", line, _repeat(builder, arguments[2], _FLOATS))
+        return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(LINE_WORDS)), ir.IntType(64)))
 
-    return types.int64(array, index, array.dtype), generate
+    return types.int64(array, index, types.float64), generate
 
 
 @intrinsic

@@ -25,6 +25,16 @@ def test_both_methods_find_the_obvious_leaves(seed):
         np.testing.assert_array_equal(method(forest).find(X)[:, : len(X)].T, naive.leaves(forest, X))
 
 
+@pytest.mark.parametrize("n_rows", [1, 63, 65, 512])
+@pytest.mark.parametrize(("n_features", "glitch"), [(1, 0), (40, 0), (40, 1e4), (40, 1e18), (150, 0)])
+def test_the_sweep_is_exact_with_many_tests_a_feature_or_few_and_however_many_keys_tie(n_rows, n_features, glitch):
+    X = np.random.default_rng(0).standard_normal((512, n_features))
+    X[::37] += glitch
+    X[5::11, ::2] = np.nan
+    forest = grow(X, n_trees=30).forest
+    np.testing.assert_array_equal(Sweeper(forest).find(X[:n_rows])[:, :n_rows], Walker(forest).find(X[:n_rows]))
+
+
 def test_the_sweep_numbers_256_leaves():
     X = np.arange(256.0)[:, None]
     forest = grow(X, max_depth=None).forest

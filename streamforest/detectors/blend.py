@@ -7,8 +7,8 @@ import numpy as np
 
 from streamforest.detectors.calibration import measure_tail
 from streamforest.detectors.distances import CLIPPED_NORM, MAHALANOBIS, MEAN_NEAREST, NEAREST, NORM, WORST_RESIDUAL
-from streamforest.detectors.precision import Floats32
 from streamforest.detectors.scales import TAIL_SHARE
+from streamforest.detectors.simd import Floats32
 from streamforest.errors import ModelError
 from streamforest.jit import kernel
 from streamforest.trees.tables import Floats
@@ -53,9 +53,8 @@ class Blend(NamedTuple):
     def fit(cls, squares: Floats32, events: Floats, exponents: Floats) -> Self:
         """From the squared distances, the events' surprises and the depth exponents of normal rows."""
         n_rows = len(exponents)
-        rows = squares[:, :n_rows]
-        nearest_weight = 1 / (float(np.median(rows[MEAN_NEAREST])) + _NOISE)
-        mahalanobis_weight = _MAHALANOBIS_WEIGHT / (float(np.median(rows[MAHALANOBIS])) + _NOISE)
+        nearest_weight = 1 / (float(np.median(squares[MEAN_NEAREST])) + _NOISE)
+        mahalanobis_weight = _MAHALANOBIS_WEIGHT / (float(np.median(squares[MAHALANOBIS])) + _NOISE)
 
         whole_row_only = cls(
             nearest_weight,
@@ -73,7 +72,7 @@ class Blend(NamedTuple):
         slope = 1 / max(tail_scale, _LEAST_TAIL_SCALE)
         offset = float(math.log(TAIL_SHARE * n_rows / n_tail) - slope * terms[-n_tail])
 
-        residual_offset, residual_slope, least_residual = _fit_residual_line(rows[WORST_RESIDUAL])
+        residual_offset, residual_slope, least_residual = _fit_residual_line(squares[WORST_RESIDUAL])
         high_event, rank_surprise = _find_first_past_share(events, _ROWS_PER_EVENT_FLAG)
         event_offset = min(rank_surprise - _EVENT_HANDICAP - high_event, 0.0)
         return whole_row_only._replace(

@@ -7,10 +7,16 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.detectors.neighbours import N_NEIGHBOURS, NeighbourTables, draw_subsamples, measure_nearest
+from streamforest.detectors.neighbours import (
+    N_COMPONENTS,
+    N_NEIGHBOURS,
+    N_SUBSAMPLES,
+    NeighbourTables,
+    clip_row,
+    draw_subsamples,
+    measure_nearest,
+)
 from streamforest.detectors.precision import (
-    WIDTH_STEP,
-    Floats32,
     adopt_array,
     find_residuals,
     fit_precision,
@@ -21,19 +27,26 @@ from streamforest.detectors.precision import (
 )
 from streamforest.detectors.scales import ROWS_PER_OUTLIER
 from streamforest.detectors.simd import (
-    DOTS_AT_ONCE,
+    ROWS_AT_ONCE,
     SIMD_WIDTH,
-    Vector,
-    dot_rows,
+    Floats32,
     fill,
     load,
-    maximum,
-    multiply,
     multiply_add,
-    store,
+    multiply_panel,
+    pad_to_vectors,
+    split_into_panels,
+    store_products,
 )
 from streamforest.errors import ModelError
 from streamforest.jit import inline, kernel
+from streamforest.trees.vector_math import (
+    greatest,
+    least,
+    maximum,
+    multiply,
+    total,
+)
 
 # Too few rows are fitted to see a residual's limit, so it is extrapolated from those that one row in 50 and one in 400
 # pass. In an exponential tail, about one row in 10,000 goes further by 1.5 times the step between those two.
@@ -45,7 +58,8 @@ _N_SQUARES = 6
 MEAN_NEAREST, NEAREST, CLIPPED_NORM, NORM, MAHALANOBIS, WORST_RESIDUAL = range(_N_SQUARES)
 _MEAN, _FACTOR = range(2)  # Rows of the table by field.
 
-DistanceTables = tuple[NDArray[np.uint32], Floats32, Floats32]
+# The order, which is empty if the fields keep their own; the table by field; the precision, and that as panels.
+DistanceTables = tuple[NDArray[np.uint32], Floats32, Floats32, Floats32]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +79,7 @@ class Distances:
         adopt_array(self, "mean", (n_fields,))
         adopt_array(self, "precision", (n_fields, width))
         adopt_array(self, "residual_limits", (n_fields,))
-        is_grouped = 0 < width < n_fields and width % WIDTH_STEP == 0
-        if not (width == n_fields or is_grouped) or (np.sort(self.order) != np.arange(n_fields)).any():
+        if not 0 < width <= n_fields or (np.sort(self.order) != np.arange(n_fields)).any():
             raise ModelError("a detector's groups must hold each field once")
         if min(self.residual_limits.min(), own_precisions(self.precision).min()) <= 0:
             raise ModelError("a detector's limits and precisions must be positive")
@@ -92,12 +105,12 @@ class Distances:
     @cached_property
     def tables(self) -> DistanceTables:
         """For `measure_distances`."""
-        by_field = np.array([self.mean, self.residual_limits**-2])
-        # `dot_rows` reads several rows at once, and adds the last column.
         n_fields, width = self.precision.shape
-        precision = np.zeros((n_fields + DOTS_AT_ONCE, width + 1), np.float32)
-        precision[:n_fields, :width] = self.precision
-        return self.order, by_field, precision
+        is_reordered = (self.order != np.arange(n_fields)).any()
+        by_field = pad_to_vectors(np.array([self.mean, self.residual_limits**-2]))
+        groups = np.split(self.precision, range(width, n_fields, width))
+        panels = np.concatenate([split_into_panels(group.T) for group in groups])
+        return self.order if is_reordered else self.order[:0], by_field, self.precision, panels
 
 
 def _find_residual_limits(centred: Floats32, precision: Floats32) -> Floats32:
@@ -112,16 +125,18 @@ def _find_residual_limits(centred: Floats32, precision: Floats32) -> Floats32:
 
 @kernel
 def measure_distances(tables: DistanceTables, neighbours: NeighbourTables, Z: Floats32) -> Floats32:
-    """Six squares for each row, as (6, n_rows or more). A NaN counts as what the other fields predict.
+    """Six squares for each row, as (6, n_rows). A NaN counts as what the other fields predict.
 
-    They are the four of `measure_nearest`; the Mahalanobis distance; and the largest ratio of a residual to its limit.
+    They are the distance to a subsample's nearest row, averaged over the subsamples; the distance to the nearest row
+    of all; the row's length after clipping, and before; the Mahalanobis distance; and the largest ratio of a residual
+    to its limit.
     """
     n_rows, n_fields = Z.shape
-    n_blocks = (n_rows + SIMD_WIDTH - 1) // SIMD_WIDTH
-    squares = np.empty((_N_SQUARES, n_blocks * SIMD_WIDTH), np.float32)
-    block = np.zeros((n_fields, SIMD_WIDTH), np.float32)
-    missing = np.empty(n_fields, np.intp)
-    _measure_blocks(tables, neighbours, Z, block, missing, squares)
+    squares = np.empty((_N_SQUARES, n_rows), np.float32)
+    n_columns = max(N_COMPONENTS, n_fields + SIMD_WIDTH)  # The last vector may start at the last field.
+    block, products = np.zeros((2, ROWS_AT_ONCE, n_columns), np.float32)
+    nearest = np.empty((ROWS_AT_ONCE, N_SUBSAMPLES), np.float32)
+    _measure_blocks(tables, neighbours, Z, block, products, nearest, np.empty(n_fields, np.intp), squares)
     return squares
 
 
@@ -131,42 +146,71 @@ def _measure_blocks(
     neighbours: NeighbourTables,
     Z: Floats32,
     block: Floats32,
+    products: Floats32,
+    nearest: Floats32,
     missing: NDArray[np.intp],
     squares: Floats32,
 ) -> None:
-    """A block holds `SIMD_WIDTH` centred rows as its columns, so that each field is one vector."""
-    order, by_field, precision = tables
-    for index in range(squares.shape[1] // SIMD_WIDTH):
-        first_row = index * SIMD_WIDTH
-        for column in range(min(SIMD_WIDTH, len(Z) - first_row)):
-            z = Z[first_row + column]
-            has_missing = False
-            for field in range(len(order)):
-                value = z[order[field]] - by_field[_MEAN, field]
-                block[field, column] = value
-                has_missing |= value != value
-            if has_missing:
-                impute_row(block[:, column], precision[:, :-1], missing)
-        mahalanobis, worst = _measure_residuals(precision, by_field[_FACTOR], block)
-        store(squares[MAHALANOBIS], index, mahalanobis)
-        store(squares[WORST_RESIDUAL], index, worst)
-        mean_nearest, nearest, clipped_norm, norm = measure_nearest(neighbours, block)  # Last, since it clips.
-        store(squares[MEAN_NEAREST], index, mean_nearest)
-        store(squares[NEAREST], index, nearest)
-        store(squares[CLIPPED_NORM], index, clipped_norm)
-        store(squares[NORM], index, norm)
+    """A block is `ROWS_AT_ONCE` centred rows, with zeros after their fields. It and the next three are only room."""
+    for first_row in range(0, len(Z), ROWS_AT_ONCE):
+        n_rows = min(ROWS_AT_ONCE, len(Z) - first_row)
+        for place in range(n_rows):
+            _centre_row(tables, Z[first_row + place], block[place], missing)
+        _fill_residuals(tables, block, products)
+        for place in range(n_rows):
+            row = np.uint64(first_row + place)
+            squares[MAHALANOBIS, row], squares[WORST_RESIDUAL, row] = _sum_up(tables, block[place], products[place])
+            clipped_norm, norm, novelty = clip_row(neighbours, block[place])
+            squares[CLIPPED_NORM, row] = clipped_norm
+            squares[NORM, row] = norm
+            squares[NEAREST, row] = clipped_norm + novelty  # The row's own part of every distance.
+        measure_nearest(neighbours, block, products, nearest)
+        for place in range(n_rows):
+            row = np.uint64(first_row + place)
+            own_part = squares[NEAREST, row]
+            squares[MEAN_NEAREST, row] = max(own_part + total(load(nearest, place)) / N_SUBSAMPLES, 0)
+            squares[NEAREST, row] = max(own_part + least(load(nearest, place)), 0)
 
 
 @inline
-def _measure_residuals(precision: Floats32, factors: Floats32, block: Floats32) -> tuple[Vector, Vector]:
-    zero = mahalanobis = worst = fill(0)
-    width = precision.shape[1] - 1
-    for first in range(0, len(block), DOTS_AT_ONCE):
-        group = first - first % width
-        residuals = dot_rows(precision[first:], block[group : group + width])
-        for field in range(first, min(first + DOTS_AT_ONCE, len(block))):
-            residual = residuals[field - first]
-            mahalanobis = multiply_add(residual, load(block, field), mahalanobis)
-            scaled = multiply(residual, fill(factors[field]))
-            worst = maximum(worst, multiply(scaled, residual))
-    return maximum(mahalanobis, zero), worst
+def _centre_row(tables: DistanceTables, z: Floats32, centred: Floats32, missing: NDArray[np.intp]) -> None:
+    order, by_field, precision, _ = tables
+    mean = by_field[_MEAN]
+    if len(order):
+        for field in range(len(z)):
+            centred[field] = z[order[field]]
+        for field in range(len(z)):  # Apart, so that vectors can do it.
+            centred[field] -= mean[field]
+    else:
+        for field in range(len(z)):
+            centred[field] = z[field] - mean[field]
+    n_missing = np.int32(0)
+    for field in range(len(z)):
+        n_missing = np.int32(n_missing + (centred[field] != centred[field]))
+    if n_missing:
+        impute_row(centred[: len(z)], precision, missing)
+
+
+@inline
+def _fill_residuals(tables: DistanceTables, block: Floats32, residuals: Floats32) -> None:
+    """Each times its own precision. A group's last vector may run on into the next group, which then overwrites it."""
+    _, _, precision, panels = tables
+    n_fields, width = precision.shape
+    panel = 0
+    for group in range(0, n_fields, width):
+        size = min(width, n_fields - group)
+        for first in range(group, group + size, SIMD_WIDTH):
+            store_products(multiply_panel(block, group, panels[panel, :size], fill(0)), residuals, first)
+            panel += 1
+
+
+@inline
+def _sum_up(tables: DistanceTables, centred: Floats32, residuals: Floats32) -> tuple[float, float]:
+    """The squares of the Mahalanobis distance and of the worst residual."""
+    factors = tables[1][_FACTOR]
+    mahalanobis = worst = fill(0)
+    for index in range(len(factors) // SIMD_WIDTH):
+        residual = load(residuals, index)
+        mahalanobis = multiply_add(residual, load(centred, index), mahalanobis)
+        worst = maximum(worst, multiply(multiply(residual, load(factors, index)), residual))
+    return max(total(mahalanobis), 0), greatest(worst)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from streamforest.detectors.distances import Distances
-from streamforest.detectors.precision import Floats32
 from streamforest.detectors.scales import Mask, Scales
+from streamforest.detectors.simd import Floats32
 from streamforest.trees.tables import Floats, Table
 
 

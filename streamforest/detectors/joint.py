@@ -22,6 +22,8 @@ from streamforest.trees.tables import Floats, Table
 # out more helps where anomalies are common, and makes the outskirts of normal rows look unusual.
 _TRIMMED_SHARE = 0.15
 _CANDIDATE_ROWS = 1_024  # Enough to draw neighbours from.
+_VALUES_AT_A_TIME = 1 << 15  # So many stay in the cache from one step to the next.
+_LEAST_ROWS_AT_A_TIME = 16  # Fewer would not repay what each step prepares for its fields.
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,5 +99,7 @@ def _score_chunk(
 ) -> None:
     """One kernel for all the steps, since for a single row a call costs more than a step. `scores` starts at zero."""
     add_leaf_values(leaf_start, leaf_exponents, leaves, scores)
-    Z, events = standardise(scales, rows, is_unknown[first_row:])
-    blend_scores(blend, measure_distances(distances, neighbours, Z), events, scores)
+    step = max(_LEAST_ROWS_AT_A_TIME, _VALUES_AT_A_TIME // rows.shape[1])
+    for start in range(0, len(rows), step):
+        Z, events = standardise(scales, rows[start : start + step], is_unknown[first_row + start :])
+        blend_scores(blend, measure_distances(distances, neighbours, Z), events, scores[start : start + step])

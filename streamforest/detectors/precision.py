@@ -10,14 +10,12 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from streamforest.detectors.simd import DOTS_AT_ONCE
+from streamforest.detectors.simd import SIMD_WIDTH, Floats32
 from streamforest.errors import ModelError
 from streamforest.jit import inline, kernel
 
-Floats32 = NDArray[np.float32]
-
-WIDTH_STEP = DOTS_AT_ONCE  # With several groups, the width is a multiple of this, so that no step spans two.
 _WIDEST = 128  # A wider group sees more correlations, but costs more for each field and needs more rows.
+_NARROWEST = 16  # Between the two, groups shrink as fields are added, so that a row's cost stays the same.
 _ORDERING_ROWS = 512  # Enough to find strong correlations, which are the ones that matter.
 _LEAST_NORM = 1e-9  # For a constant field.
 _RIDGE = 0.01  # Added to each variance, so that fields which are copies of each other still have a precision.
@@ -40,8 +38,7 @@ def group_fields(Z: Floats32) -> tuple[NDArray[np.uint32], int]:
     order = np.arange(n_fields, dtype=np.uint32)
     if n_fields <= _WIDEST:
         return order, n_fields
-    n_groups = math.ceil(n_fields / _WIDEST)
-    width = WIDTH_STEP * math.ceil(n_fields / n_groups / WIDTH_STEP)
+    width = max(_NARROWEST, SIMD_WIDTH * (_WIDEST**2 // n_fields // SIMD_WIDTH))
     correlations = _correlate(Z[:_ORDERING_ROWS])
     strongest = correlations.max(axis=0)
     strongest_with_placed = np.zeros(n_fields, np.float32)

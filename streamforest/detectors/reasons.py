@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from streamforest.detectors.distances import Distances
 from streamforest.detectors.neighbours import N_NEIGHBOURS
-from streamforest.detectors.precision import Floats32, impute_row, own_precisions
+from streamforest.detectors.precision import impute_row, own_precisions
 from streamforest.detectors.scales import Mask, Scales, event_surprise, standardise
-from streamforest.detectors.simd import SIMD_WIDTH, Vector, fill, load, multiply_add, store, subtract
+from streamforest.detectors.simd import SIMD_WIDTH, Floats32, fill, load, multiply_add, store
 from streamforest.jit import as_int, inline, kernel
 from streamforest.trees.tables import LARGEST_FLOAT, Floats
+from streamforest.trees.vector_math import Vector, subtract
 
 MOST_REASONS = 3
 NO_FIELD = -1

@@ -1,7 +1,9 @@
-"""SIMD vectors of sixteen float32, one for each of sixteen rows. They never mix, so no row affects another's result."""
+"""SIMD vectors of sixteen float32, and matrix products by them.
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+BLAS is no use here: its rounding depends on the size of the batch, and a row's score must not.
+"""
+
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -10,15 +12,29 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from streamforest.jit import inline
-from streamforest.trees.vectors import define_vector, intrinsic
+from streamforest.trees.vector_math import Vector
+from streamforest.trees.vectors import define_vector, intrinsic, store_at
 
 SIMD_WIDTH = 16
-DOTS_AT_ONCE = 4  # Dot products that run side by side, so that none waits for its own last step.
-Vector: TypeAlias = Any
+ROWS_AT_ONCE = 4  # Their products run side by side, so that none waits for its own last step.
+Floats32 = NDArray[np.float32]
 
 _LLVM_VECTOR = ir.VectorType(ir.FloatType(), SIMD_WIDTH)
-# An index is a row of a contiguous (n, SIMD_WIDTH) array.
+# An index counts whole vectors from the start of a contiguous array.
 _NUMBA_VECTOR, load, store, fill = define_vector("Float32Vector", _LLVM_VECTOR, types.float32)
+
+
+def pad_to_vectors(table: NDArray[np.floating[Any]]) -> Floats32:
+    """With columns of zeros, up to a whole number of vectors."""
+    padded = np.zeros((len(table), table.shape[1] + -table.shape[1] % SIMD_WIDTH), np.float32)
+    padded[:, : table.shape[1]] = table
+    return padded
+
+
+def split_into_panels(matrix: NDArray[np.floating[Any]]) -> Floats32:
+    """(n_panels, n_rows, SIMD_WIDTH), for `multiply_panel`: a vector's width of the matrix's columns at a time."""
+    panels: Floats32 = pad_to_vectors(matrix).reshape(len(matrix), -1, SIMD_WIDTH).transpose(1, 0, 2).copy()
+    return panels
 
 
 @intrinsic
@@ -30,31 +46,24 @@ def multiply_add(_: Any, left: Any, right: Any, added: Any) -> Any:
     return _NUMBA_VECTOR(_NUMBA_VECTOR, _NUMBA_VECTOR, _NUMBA_VECTOR), generate
 
 
-def _define_operator(build: Callable[[Any, Any, Any], Any]) -> Callable[..., Vector]:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return build(builder, *arguments)
-
-    return intrinsic(lambda _, left, right: (_NUMBA_VECTOR(_NUMBA_VECTOR, _NUMBA_VECTOR), generate))
-
-
-add = _define_operator(ir.IRBuilder.fadd)
-subtract = _define_operator(ir.IRBuilder.fsub)
-multiply = _define_operator(ir.IRBuilder.fmul)
-minimum = _define_operator(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-maximum = _define_operator(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+@inline
+def multiply_panel(block: Floats32, first: int, panel: Floats32, start: Vector) -> tuple[Vector, ...]:
+    """`start + block[:, first : first + len(panel)] @ panel`, as a vector for each of the block's four rows."""
+    a = b = c = d = start
+    for index in range(np.uint64(len(panel))):
+        weights = load(panel, index)
+        column = np.uint64(first) + index
+        a = multiply_add(fill(block[0, column]), weights, a)
+        b = multiply_add(fill(block[1, column]), weights, b)
+        c = multiply_add(fill(block[2, column]), weights, c)
+        d = multiply_add(fill(block[3, column]), weights, d)
+    return a, b, c, d
 
 
 @inline
-def dot_rows(weights: NDArray[np.float32], block: NDArray[np.float32]) -> tuple[Vector, Vector, Vector, Vector]:
-    """The block's dot products with each of the first four rows of `weights`, whose last column is added."""
-    a = fill(weights[0, -1])
-    b = fill(weights[1, -1])
-    c = fill(weights[2, -1])
-    d = fill(weights[3, -1])
-    for field in range(len(block)):
-        z = load(block, field)
-        a = multiply_add(fill(weights[0, field]), z, a)
-        b = multiply_add(fill(weights[1, field]), z, b)
-        c = multiply_add(fill(weights[2, field]), z, c)
-        d = multiply_add(fill(weights[3, field]), z, d)
-    return a, b, c, d
+def store_products(products: tuple[Vector, ...], block: Floats32, first: int) -> None:
+    """Each in its own row, from the column `first` on."""
+    store_at(block, first, products[0])
+    store_at(block, first + block.shape[1], products[1])
+    store_at(block, first + 2 * block.shape[1], products[2])
+    store_at(block, first + 3 * block.shape[1], products[3])

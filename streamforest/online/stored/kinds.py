@@ -71,7 +71,7 @@ MODEL_KINDS = (
     Kind.of("depth", DepthModel, "forest", "path_lengths", "sample_size"),
     Kind.of("scales", Scales, "typical", "low", "high", "scale", "surprise_if_missing", "surprise_if_moved"),
     Kind.of("distances", Distances, "order", "neighbours", "mean", "precision", "residual_limits"),
-    Kind.of("neighbours", Neighbours, "rows", "weights", "clips", "extremes"),
+    Kind.of("neighbours", Neighbours, "rows", "weights", "clips", "extremes", "components"),
     Kind.of(
         "blend",
         Blend,

@@ -18,11 +18,11 @@ from streamforest.trees.cart.pruning import prune
 from streamforest.trees.cart.ranks import rank_table
 from streamforest.trees.cart.rules import ABSOLUTE, ENTROPY, POISSON, GrowthRules
 from streamforest.trees.cart.workspace import Targets
-from streamforest.trees.forest import Forest, join_splits
+from streamforest.trees.forest import Forest, Splits, join_splits
 from streamforest.trees.tables import Floats, Table
 from streamforest.trees.threads import map_on_threads
 
-_ITEMS_PER_TASK = 1 << 16  # Bounds the memory that a thread's samples take.
+_ITEMS_PER_TASK = 1 << 18  # Bounds the memory that a thread's samples take.
 _MOST_EXPONENT = 400  # Four to this power, or to its negative, is still a normal float.
 
 
@@ -70,10 +70,11 @@ class TreeEnsemble:
         first_classes = np.cumsum([0, *n_classes[:-1]])  # Classes are numbered on from one output to the next.
         outcomes = np.array(y + first_classes, np.float64, order="C")
         targets = _as_targets(outcomes, sum(n_classes), rules.criterion)
+        order = np.argsort(y[:, 0], kind="stable") if targets.n_classes else np.arange(len(y))
         unit_weight = 1.0 if weights is None else weights.max()  # Samples weigh in multiples of this.
 
         def grow(part: Bags) -> Any:
-            samples = _draw_samples(part, weights, y if balance else None)
+            samples = _draw_samples(part, order, weights, y if balance else None)
             features = np.where(part.count_features(), np.arange(X.shape[1]), -1)
             grown = grow_trees(table, targets, samples, features, part.fitting_seeds(), rules)
             grown = prune(grown, X.shape[1], rules)
@@ -82,7 +83,7 @@ class TreeEnsemble:
             else:
                 values = LeafValues.of(samples, grown.leaf_end, outcomes, sum(n_classes))
             statistics = describe(samples, grown.leaf_end, values) if with_statistics else None
-            return cls(Forest(grown.splits, X.shape[1]), values, grown.decrease.copy(), statistics)
+            return join_splits([grown.splits]), values, grown.decrease.copy(), statistics  # Without the spare room.
 
         def describe(samples: Samples, leaf_end: NDArray[np.int64], values: LeafValues) -> LeafStatistics:
             n_numbers = 0 if n_classes else y.shape[1]
@@ -91,17 +92,28 @@ class TreeEnsemble:
 
         trees_per_thread = math.ceil(len(bags.members) / n_threads)
         trees_per_task = max(1, min(_ITEMS_PER_TASK // max(X.shape), trees_per_thread))
-        return cls.join(map_on_threads(grow, bags.split(trees_per_task), n_threads))
+        parts = map_on_threads(grow, bags.split(trees_per_task), n_threads)
+        return cls._assemble(X.shape[1], *zip(*parts, strict=True))
+
+    @classmethod
+    def _assemble(
+        cls,
+        n_features: int,
+        splits: Sequence[Splits],
+        values: Sequence[LeafValues],
+        decreases: Sequence[Floats],
+        statistics: Sequence[LeafStatistics | None],
+    ) -> Self:
+        known = [each for each in statistics if each is not None]
+        joined = LeafStatistics.join(known) if len(known) == len(statistics) else None
+        return cls(Forest(join_splits(splits), n_features), LeafValues.join(values), np.hstack(decreases), joined)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         if len(parts) == 1:
             return parts[0]
-        forest = Forest(join_splits([part.forest.splits for part in parts]), parts[0].forest.n_features)
-        values = LeafValues.join([part.values for part in parts])
-        known = [part.statistics for part in parts if part.statistics is not None]
-        statistics = LeafStatistics.join(known) if len(known) == len(parts) else None
-        return cls(forest, values, np.hstack([part.decrease for part in parts]), statistics)
+        pieces = [(part.forest.splits, part.values, part.decrease, part.statistics) for part in parts]
+        return cls._assemble(parts[0].forest.n_features, *zip(*pieces, strict=True))
 
     def __len__(self) -> int:
         return self.forest.n_trees
@@ -173,14 +185,14 @@ def balance_classes(weights: Floats, codes: NDArray[Any]) -> Floats:
     return balanced
 
 
-def _draw_samples(bags: Bags, weights: Floats | None, balanced_classes: NDArray[Any] | None) -> Samples:
+def _draw_samples(
+    bags: Bags, order: NDArray[np.intp], weights: Floats | None, balanced_classes: NDArray[Any] | None
+) -> Samples:
+    """Each has its rows in `order`."""
     drawn = bags.count_rows() * (1.0 if weights is None else weights / weights.max())
     if balanced_classes is not None:
         drawn = np.array([balance_classes(bag, balanced_classes) for bag in drawn])
-    n_trees, n_rows = drawn.shape
-    places = np.flatnonzero(drawn > 0)
-    start = np.searchsorted(places, np.arange(n_trees + 1) * n_rows)
-    if not np.diff(start).all():
+    samples = Samples.of(drawn, order)
+    if not np.diff(samples.start).all():
         raise ValueError("a bag drew only rows of zero weight")
-    rows = places.astype(np.uint32) % np.uint32(n_rows)
-    return Samples(start, rows, drawn.ravel()[places])
+    return samples

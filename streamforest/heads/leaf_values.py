@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -47,7 +48,7 @@ class LeafValues:
     @classmethod
     def of(cls, samples: Samples, leaf_end: NDArray[np.int64], y: Floats, n_classes: int) -> Self:
         """From samples sorted by leaf. `y` is as in `Targets`."""
-        room = y.shape[1] * (len(samples.rows) if n_classes else len(leaf_end))
+        room = y.shape[1] * (int(samples.start[-1]) if n_classes else len(leaf_end))
         start = np.zeros(len(leaf_end) + 1, np.uint32)
         column = np.empty(room, np.uint32)
         value = np.empty(room)
@@ -61,7 +62,11 @@ class LeafValues:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        start = np.cumsum(np.concatenate([[0], *(np.diff(part.start) for part in parts)]))
+        if len(parts) == 1:
+            return parts[0]
+        offsets = accumulate((len(part.value) for part in parts), initial=0)
+        starts = [part.start[1:] + offset for part, offset in zip(parts, offsets, strict=False)]
+        start = np.concatenate([parts[0].start[:1], *starts])
         columns = [part.column for part in parts]
         values = [part.value for part in parts]
         return cls(start, np.concatenate(columns), np.concatenate(values), parts[0].n_columns)

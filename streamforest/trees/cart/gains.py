@@ -6,12 +6,30 @@ weight / (left weight * right weight).
 
 import numpy as np
 
-from streamforest.jit import inline, inline_sum, kernel_in_place
+from streamforest.jit import as_int, inline, kernel_in_place
 from streamforest.trees.cart.medians import fill_absolute_gains
 from streamforest.trees.cart.nodes import Node
 from streamforest.trees.cart.rules import ENTROPY, GrowthRules
+from streamforest.trees.cart.simd import (
+    SIMD_WIDTH,
+    count_vectors,
+    fill_floats,
+    fill_ints,
+    keep_first,
+    load_floats,
+    load_from,
+    load_ints,
+    store_floats,
+)
 from streamforest.trees.cart.workspace import OtherCriteria, Workspace
 from streamforest.trees.tables import Floats
+from streamforest.trees.vector_math import (
+    add,
+    multiply,
+    subtract,
+    total,
+    where_at_most,
+)
 from streamforest.trees.vectors import add_pair
 
 FORBIDDEN = -1.0
@@ -46,7 +64,9 @@ def _measure_cuts(
         _sum_by_bin(node, n_entries, n_bins, is_sparse, work)
         if node.n_columns == 2:
             return _scan_numbers(n_bins, work)
-        return _scan_columns(n_bins, node.n_columns, node.n_outputs, entropy, work)
+        if entropy:
+            return _scan_entropy(n_bins, node.n_columns, node.n_outputs, work)
+        return _scan_columns(n_bins, node.n_columns, work)
     gains = work.gains[:n_bins]
     if other.is_absolute:
         bins = work.bins[: min(n_entries + 1, len(node.rows))]
@@ -60,26 +80,45 @@ def _measure_cuts(
 def _sum_by_bin(node: Node, n_entries: int, n_bins: int, is_sparse: bool, work: Workspace) -> None:
     if n_bins == node.n_columns == 2 and not is_sparse:
         _fill_halves(node, work)
+    elif n_bins == 2 and node.n_runs and not is_sparse:
+        _fill_halves_by_run(node, work)
     else:
-        _fill_histogram(node, n_entries, n_bins, work)
+        _fill_histogram(node, n_entries, n_bins, is_sparse, work)
     if n_entries < len(node.rows):
         _add_remainder(work.histogram, n_bins, work.totals[: node.n_columns], work.bins[n_entries])
 
 
-@inline_sum
+@inline
 def _fill_halves(node: Node, work: Workspace) -> None:
-    """One cut of one number, as in most extra trees, needs only sums."""
-    weight = amount = 0.0
-    for index in range(len(node.rows)):
-        is_left = 1.0 - np.int32(work.bins[index])
-        weight += is_left * node.weights[index]
-        amount += is_left * work.amounts[index]
-    work.histogram[0] = weight
-    work.histogram[1] = amount
+    """One cut, as in extra trees and on flags, needs only the sums of its left side."""
+    zero = weights = amounts = fill_floats(0)
+    for index in range(count_vectors(len(node.rows))):
+        bins = load_ints(work.bins, index)
+        weights = add(weights, where_at_most(bins, fill_ints(0), load_floats(node.weights, index), zero))
+        amounts = add(amounts, where_at_most(bins, fill_ints(0), load_floats(work.amounts, index), zero))
+    work.histogram[0] = total(weights)
+    work.histogram[1] = total(amounts)
 
 
 @inline
-def _fill_histogram(node: Node, n_entries: int, n_bins: int, work: Workspace) -> None:
+def _fill_halves_by_run(node: Node, work: Workspace) -> None:
+    """As `_fill_halves`, for more than two classes."""
+    start = 0
+    left_weight = 0.0
+    for run in range(node.n_runs):
+        end = as_int(work.run_ends[run])
+        zero = weights = fill_floats(0)
+        for first in range(start, end, SIMD_WIDTH):
+            own = keep_first(end - first, load_from(node.weights, first), zero)
+            weights = add(weights, where_at_most(load_from(work.bins, first), fill_ints(0), own, zero))
+        work.histogram[work.run_columns[run]] += total(weights)
+        left_weight += total(weights)
+        start = end
+    work.histogram[0] = left_weight
+
+
+@inline
+def _fill_histogram(node: Node, n_entries: int, n_bins: int, is_sparse: bool, work: Workspace) -> None:
     histogram = work.histogram
     size = n_bins * node.n_columns
     uses_copies = n_bins <= _FEW_BINS and n_entries >= _COPIES * size
@@ -91,6 +130,12 @@ def _fill_histogram(node: Node, n_entries: int, n_bins: int, work: Workspace) ->
             member = work.members[index]
             place = np.uint64(2) * work.bins[index] + np.uint64(index & (_COPIES - 1)) * copy_stride
             add_pair(histogram, place, node.weights[member], work.amounts[member])
+    elif node.n_runs and not is_sparse:  # The usual case of the next, which takes longer.
+        for index in range(n_entries):
+            place = n_columns * work.bins[index] + np.uint64(index & (_COPIES - 1)) * copy_stride
+            weight = node.weights[index]
+            histogram[place] += weight
+            histogram[place + work.columns[index]] += weight
     else:
         for index in range(n_entries):
             member = work.members[index]
@@ -141,31 +186,46 @@ def _weigh(squares: float, left_weight: float, weight: float) -> float:
 
 
 @inline
-def _scan_columns(n_bins: int, n_columns: int, n_outputs: int, entropy: bool, work: Workspace) -> float:
+def _scan_columns(n_bins: int, n_columns: int, work: Workspace) -> float:
+    """It takes a vector of columns at a time. Until the last, `gains` holds the sums of squares so far."""
+    histogram = work.histogram
+    weight = work.totals[0]
+    highest = 0.0
+    for first in range(1, n_columns, SIMD_WIDTH):
+        zero = left = fill_floats(0)
+        shares = multiply(load_from(work.totals, first), fill_floats(1 / weight))
+        left_weight = 0.0
+        for cut in range(n_bins - 1):
+            left_weight += histogram[np.uint64(cut * n_columns)]
+            left = add(left, load_from(histogram, cut * n_columns + first))
+            excess = keep_first(n_columns - first, subtract(left, multiply(shares, fill_floats(left_weight))), zero)
+            gain = total(multiply(excess, excess))
+            if first > 1:
+                gain += work.gains[cut]
+            if first + SIMD_WIDTH >= n_columns:
+                gain = _weigh(gain, left_weight, weight)
+                highest = gain if gain > highest else highest
+            work.gains[cut] = gain
+    for index in range(count_vectors(n_bins * n_columns)):
+        store_floats(histogram, index, fill_floats(0))
+    return highest
+
+
+@inline
+def _scan_entropy(n_bins: int, n_columns: int, n_outputs: int, work: Workspace) -> float:
     left = work.running[:n_columns]
     totals = work.totals[:n_columns]
     for column in range(n_columns):
         left[column] = 0
-    gain = highest = 0.0
-    per_weight = 1 / totals[0]
-    whole = _weighted_entropy(left, totals, n_outputs) if entropy else 0.0
+    highest = 0.0
+    whole = _weighted_entropy(left, totals, n_outputs)
     for cut in range(n_bins):
-        counts = work.histogram[cut * n_columns : (cut + 1) * n_columns]
-        left[0] += counts[0]
-        counts[0] = 0
-        share = left[0] * per_weight
-        squares = 0.0
-        for column in range(1, n_columns):
-            left[column] += counts[column]
-            counts[column] = 0
-            squares += (left[column] - share * totals[column]) ** 2
+        for column in range(n_columns):
+            left[column] += work.histogram[cut * n_columns + column]
+            work.histogram[cut * n_columns + column] = 0
         if cut < n_bins - 1:
-            if entropy:
-                gain = max(whole - _weighted_entropy(left, totals, n_outputs), 0)
-            else:
-                gain = _weigh(squares, left[0], totals[0])
-            work.gains[cut] = gain
-            highest = gain if gain > highest else highest
+            work.gains[cut] = max(whole - _weighted_entropy(left, totals, n_outputs), 0)
+            highest = max(highest, work.gains[cut])
     return highest
 
 

@@ -5,26 +5,62 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.jit import inline, kernel
-from streamforest.trees.cart.nodes import Node, load_targets
+from streamforest.jit import as_int, inline, kernel
+from streamforest.trees.cart.nodes import Node, load_node
 from streamforest.trees.cart.ranks import RankedTable, read_ranks
 from streamforest.trees.cart.rules import GrowthRules
 from streamforest.trees.cart.search import MISSING_RIGHT, NONE_MISSING, Split, find_split
+from streamforest.trees.cart.simd import (
+    SIMD_WIDTH,
+    count_vectors,
+    fill_ints,
+    keep_first,
+    load_ints,
+    store_ints,
+)
 from streamforest.trees.cart.sorting import MISSING
 from streamforest.trees.cart.workspace import Targets, Workspace
 from streamforest.trees.forest import Splits
 from streamforest.trees.sampling import RandomState, Rows
 from streamforest.trees.tables import Floats
+from streamforest.trees.vector_math import (
+    add,
+    total,
+    where_at_most,
+)
 
 _END, _DEPTH, _PARENT = range(3)  # The columns of `Workspace.pending`.
 
 
 class Samples(NamedTuple):
-    """Each tree's distinct rows, end to end. No sample is empty, and every weight is positive."""
+    """Each tree's distinct rows, end to end. No sample is empty, and every weight is positive.
+
+    Trees of three or more classes grow fastest from rows that are sorted by class.
+    """
 
     start: NDArray[np.int64]  # (n_trees + 1,)
-    rows: Rows
+    rows: Rows  # These two have a vector or more of room after the last sample.
     weights: Floats
+
+    @staticmethod
+    def of(drawn: Floats, order: NDArray[np.intp]) -> "Samples":
+        """From each tree's weight for each row, as (n_trees, n_rows). The rows are listed in `order`."""
+        start = np.zeros(len(drawn) + 1, np.int64)
+        rows = np.empty(drawn.size + SIMD_WIDTH, np.uint32)
+        weights = np.empty(len(rows))
+        _list_drawn(drawn, order, start, rows, weights)
+        return Samples(start, rows, weights)
+
+
+@kernel
+def _list_drawn(drawn: Floats, order: NDArray[np.intp], start: NDArray[np.int64], rows: Rows, weights: Floats) -> None:
+    count = np.uint64(0)
+    for tree in range(len(drawn)):
+        for row in order:
+            rows[count] = row
+            weights[count] = drawn[tree, row]
+            count += np.uint64(drawn[tree, row] > 0)
+        start[tree + 1] = count
 
 
 class Grown(NamedTuple):
@@ -88,7 +124,6 @@ def _grow(
     offset = samples.start[tree]
     splits = grown.splits
     pending = work.pending
-    n_outputs = targets.values.shape[1]
     rows = samples.rows[offset : samples.start[tree + 1]]
     weights = samples.weights[offset : samples.start[tree + 1]]
     weight = 0.0
@@ -98,24 +133,18 @@ def _grow(
     for index in range(len(rows)):
         work.places[rows[index]] = index
         weight += weights[index]
+    least_weight = rules.min_weight_fraction_leaf * weight
     split = splits.tree_start[tree]
     leaf = splits.tree_start[tree] + tree
     start = depth = n_pending = 0
     end = len(rows)
     while True:
-        n_columns = 0
-        tie = most_gain = 0.0
         if depth < rules.max_depth and end - start >= rules.min_samples_split:
-            n_columns, tie, most_gain = load_targets(
-                targets, rows[start:end], weights[start:end], rules.criterion, work
-            )
-        if n_columns:
-            least_weight = rules.min_weight_fraction_leaf * weight
-            node = Node(start, rows[start:end], weights[start:end], n_outputs, n_columns, least_weight, tie, most_gain)
+            node = load_node(targets, start, rows[start:end], weights[start:end], least_weight, rules.criterion, work)
             best = find_split(table, node, n_features, state, rules, work)
             decrease = best.gain * targets.gain_scale / weight
             if best.gain >= 0 and decrease >= rules.min_impurity_decrease:
-                n_left = _partition(table, node, best, work)
+                n_left = _partition(table, node, best, rows[start:end], weights[start:end], work)
                 if best.missing == NONE_MISSING:  # A NaN that is met later follows the majority.
                     splits.missing_right[split] = 2 * n_left <= end - start
                 else:
@@ -143,32 +172,40 @@ def _grow(
 
 
 @inline
-def _partition(table: RankedTable, node: Node, split: Split, work: Workspace) -> int:
-    """Keeps the order on each side. Each row is written to both sides and kept on one, to spare a branch."""
-    rows = node.rows
-    weights = node.weights
-    ranks = work.ranks
-    is_sparse = len(table.zero_rank) > 0
-    n_entries = read_ranks(table, split.feature, rows, node.start, work.places, ranks, work.members)
-    if is_sparse:
+def _partition(table: RankedTable, node: Node, split: Split, rows: Rows, weights: Floats, work: Workspace) -> int:
+    """Write the node's rows and weights back, those that go left first, and give their number. Order is kept."""
+    n_left = _mark_left(table, node, split, work)
+    n_placed_left = 0
+    for index in range(len(rows)):
+        is_left = as_int(work.bins[index])
+        right_place = n_left + index - n_placed_left
+        place = np.uint64(right_place + is_left * (n_placed_left - right_place))  # A branch would be a guess.
+        rows[place] = node.rows[index]
+        weights[place] = node.weights[index]
+        n_placed_left += is_left
+    if len(table.zero_rank):
         for index in range(len(rows)):
+            work.places[rows[index]] = node.start + index
+    return n_left
+
+
+@inline
+def _mark_left(table: RankedTable, node: Node, split: Split, work: Workspace) -> int:
+    """Set `work.bins` to 1 for the rows that go left and 0 for the others. Gives the number of ones."""
+    n_rows = len(node.rows)
+    ranks = work.ranks
+    n_entries = read_ranks(table, split.feature, node.rows, node.start, work.places, ranks, work.members)
+    if len(table.zero_rank):
+        for index in range(n_rows):
             work.bins[index] = table.zero_rank[split.feature]
         for index in range(n_entries):
             work.bins[work.members[index]] = ranks[index]
         ranks = work.bins
-    n_left = 0
-    first_left = MISSING + (split.missing == MISSING_RIGHT)
-    for index in range(len(rows)):
-        left = np.uint64(n_left)
-        right = np.uint64(index - n_left)
-        rows[left] = work.spare_rows[right] = rows[index]
-        weights[left] = work.spare_weights[right] = weights[index]
-        n_left += (ranks[index] >= first_left) & (ranks[index] <= split.below)
-    for index in range(len(rows) - n_left):
-        left = np.uint64(n_left + index)
-        rows[left] = work.spare_rows[index]
-        weights[left] = work.spare_weights[index]
-    if is_sparse:
-        for index in range(len(rows)):
-            work.places[rows[index]] = node.start + index
-    return n_left
+    lowest = fill_ints(MISSING + (split.missing == MISSING_RIGHT))
+    zero = counts = fill_ints(0)
+    for index in range(count_vectors(n_rows)):
+        own = load_ints(ranks, index)
+        is_left = where_at_most(own, fill_ints(split.below), where_at_most(lowest, own, fill_ints(1), zero), zero)
+        store_ints(work.bins, index, is_left)
+        counts = add(counts, keep_first(n_rows - index * SIMD_WIDTH, is_left, zero))
+    return as_int(total(counts))

@@ -1,12 +1,17 @@
 """A table as each value's rank within its column, so that growing a tree depends on order and not on units."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import as_int, inline
+from streamforest.trees.cart.simd import (
+    count_vectors,
+    gather,
+    store_ints,
+)
 from streamforest.trees.cart.sorting import Ranks, rank_columns
 from streamforest.trees.sampling import Rows
 from streamforest.trees.tables import Floats, Table, as_canonical_csr, as_rows, is_sparse
@@ -14,6 +19,8 @@ from streamforest.trees.threads import map_on_threads
 
 _ITEMS_PER_TASK = 1 << 15  # Less work than this is not worth handing to a thread.
 _ENTRIES_PER_SEARCH = 8  # Looking a row up in a sparse column costs about as much as passing this many entries.
+_MOST_SHORT_LEVELS = 1 << 16
+_NO_SHORT_RANKS = np.empty(0, np.uint16)
 
 
 class RankedTable(NamedTuple):
@@ -23,6 +30,7 @@ class RankedTable(NamedTuple):
     """
 
     ranks: Ranks
+    short_ranks: NDArray[np.uint16]  # In their place if a dense table's fit, so that more of them stay in the cache.
     column_start: NDArray[np.int64]  # (n_features + 1,)
     levels: Floats
     level_start: NDArray[np.int64]  # (n_features,)
@@ -44,7 +52,10 @@ def rank_table(X: Table, n_threads: int = 1) -> RankedTable:
     level_start = np.cumsum(np.concatenate([[0], *n_levels])[:-1])
     column_start = np.arange(n_features + 1) * n_rows
     none = np.empty(0, np.uint32)
-    return RankedTable(ranks.ravel(), column_start, np.concatenate([*levels, [np.nan]]), level_start, none, none)
+    all_levels = np.concatenate([*levels, [np.nan]])
+    if np.concatenate(n_levels).max() <= _MOST_SHORT_LEVELS:
+        return RankedTable(none, ranks.ravel().astype(np.uint16), column_start, all_levels, level_start, none, none)
+    return RankedTable(ranks.ravel(), _NO_SHORT_RANKS, column_start, all_levels, level_start, none, none)
 
 
 def _rank_sparse(X: Table) -> RankedTable:
@@ -67,24 +78,25 @@ def _rank_sparse(X: Table) -> RankedTable:
     entries, zeros = np.split(ranks, [len(X.data)])
     column_start = X.indptr.astype(np.int64)
     entry_rows = X.indices.astype(np.uint32)
-    return RankedTable(entries, column_start, levels[keys % n_levels], level_start, entry_rows, zeros)
+    return RankedTable(entries, _NO_SHORT_RANKS, column_start, levels[keys % n_levels], level_start, entry_rows, zeros)
 
 
 @inline
 def read_ranks(
     table: RankedTable, feature: int, rows: Rows, start: int, places: Rows, ranks: Ranks, members: Rows
 ) -> int:
-    """Write the ranks of a node's `rows` and give their number. A sparse table gives only those that have an entry.
+    """Write the ranks of a node's `rows` and give their number. A dense table pads them, as `rows` must be.
 
-    It also writes the index of each in `members`, for which `places[row] - start` must be a row's index in `rows`.
+    A sparse table gives only those that have an entry. It also writes the index of each in `members`, for which
+    `places[row] - start` must be a row's index in `rows`.
     """
     first = table.column_start[feature]
     end = table.column_start[feature + 1]
+    if len(table.short_ranks):
+        return _gather_ranks(table.short_ranks[first:end], rows, ranks)
     column = table.ranks[first:end]
     if len(table.zero_rank) == 0:
-        for index in range(len(rows)):
-            ranks[index] = column[rows[index]]
-        return len(rows)
+        return _gather_ranks(column, rows, ranks)
     count = 0
     entry_rows = table.entry_rows[first:end]
     if len(column) <= _ENTRIES_PER_SEARCH * len(rows):
@@ -104,3 +116,10 @@ def read_ranks(
         members[np.uint64(count)] = member
         count += entry_rows[entry] == rows[member]
     return count
+
+
+@inline
+def _gather_ranks(column: NDArray[np.unsignedinteger[Any]], rows: Rows, ranks: Ranks) -> int:
+    for index in range(count_vectors(len(rows))):
+        store_ints(ranks, index, gather(column, rows, index))
+    return len(rows)

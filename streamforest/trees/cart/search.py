@@ -10,10 +10,24 @@ from streamforest.trees.cart.gains import FORBIDDEN, fill_gains
 from streamforest.trees.cart.nodes import Node
 from streamforest.trees.cart.ranks import RankedTable, read_ranks
 from streamforest.trees.cart.rules import EXACT, RANDOM, GrowthRules
+from streamforest.trees.cart.simd import (
+    count_vectors,
+    fill_ints,
+    load_ints,
+    pad,
+    store_ints,
+)
 from streamforest.trees.cart.sorting import MISSING, Ranks
 from streamforest.trees.cart.workspace import SMALL_NODE, Workspace
 from streamforest.trees.sampling import RandomState, draw_below, draw_fraction, draw_threshold
 from streamforest.trees.tables import Floats
+from streamforest.trees.vector_math import (
+    greatest,
+    least,
+    maximum,
+    minimum,
+    where_at_most,
+)
 
 NONE_MISSING, MISSING_LEFT, MISSING_RIGHT = range(3)
 _TOP_RANK = (1 << 31) - 1
@@ -24,8 +38,9 @@ _GRID_BINS = 256  # At most, in the first look at a feature. The histogram then 
 class Split(NamedTuple):
     gain: float
     feature: int
-    threshold: float
+    threshold: float  # While the search lasts, NaN stands for halfway from `below` to `above`.
     below: int  # The highest rank that goes left.
+    above: int  # The lowest that goes right, unless the threshold is random.
     missing: int
     bin_span: int  # From the first rank of a bin to its last, so 0 if every threshold was tried.
 
@@ -38,12 +53,13 @@ def find_split(
     table: RankedTable, node: Node, n_features: int, state: RandomState, rules: GrowthRules, work: Workspace
 ) -> Split:
     """The best among `max_features` of the tree's `n_features`, and more while all were constant."""
-    best = Split(FORBIDDEN, 0, 0.0, 0, NONE_MISSING, 0)
+    best = Split(FORBIDDEN, 0, 0.0, 0, 0, NONE_MISSING, 0)
     features = work.features
     n_drawn = 0
     any_varies = False
     is_zooming = False
-    while not is_zooming and best.gain < node.most_gain - node.tie:  # Nothing can beat a perfect split.
+    is_pure = node.n_columns == 0
+    while not (is_pure or is_zooming) and best.gain < node.most_gain - node.tie:  # Nothing beats a perfect split.
         is_zooming = n_drawn == n_features or (any_varies and n_drawn >= rules.max_features)
         if is_zooming and best.bin_span == 0:
             break
@@ -64,6 +80,9 @@ def find_split(
             best, varies = _try_feature(table, node, feature, low, high, best, state, rules, work)
             any_varies |= varies
             work.constant_until[feature] = 0 if varies else node.start + len(node.rows)
+    if np.isnan(best.threshold):
+        threshold = _midpoint(table.levels[table.level_start[best.feature] :], best.below, best.above)
+        return Split(best.gain, best.feature, threshold, best.below, best.above, best.missing, best.bin_span)
     return best
 
 
@@ -81,12 +100,15 @@ def _try_feature(
 ) -> tuple[Split, bool]:
     """Missing values are tried on the left, as the lowest value, and on the right, as a new highest one."""
     levels = table.levels[table.level_start[feature] :]
+    is_sparse = len(table.zero_rank) > 0
     side = MISSING_LEFT
     while True:
         n_items = n_entries = read_ranks(table, feature, node.rows, node.start, work.places, work.ranks, work.members)
         if n_entries < len(node.rows):
             work.ranks[n_entries] = table.zero_rank[feature]
             n_items = n_entries + 1
+        if is_sparse:
+            pad(work.ranks, n_items)
         ranks = work.ranks[:n_items]
         low, high = _find_range(ranks)
         if low == high:
@@ -99,8 +121,7 @@ def _try_feature(
             if side == MISSING_RIGHT:
                 high += 1
             missing_rank = high if side == MISSING_RIGHT else low
-            for index in range(n_items):
-                ranks[index] = ranks[index] or missing_rank
+            _replace_missing(ranks, missing_rank)
         else:
             side = NONE_MISSING
 
@@ -114,13 +135,14 @@ def _try_feature(
             low = max(low, zoom_low)
             high = min(high, zoom_high)
             n_bins, shift = _bin(n_items, len(node.rows), low, high, most_bins, rules.thresholds == EXACT, work)
-        gain = fill_gains(node, n_entries, n_bins, len(table.zero_rank) > 0, rules, work)
+        gain = fill_gains(node, n_entries, n_bins, is_sparse, rules, work)
         if gain > best.gain + node.tie:
             below = _highest_left(ranks, gain - node.tie, work)
+            above = 0
             if rules.thresholds != RANDOM:
                 above = _lowest_above(ranks, below)
-                threshold = np.inf if above > top else _midpoint(levels, below, above)
-            best = Split(gain, feature, threshold, below, side, (1 << shift) - 1)
+                threshold = np.inf if above > top else np.nan
+            best = Split(gain, feature, threshold, below, above, side, (1 << shift) - 1)
         if side != MISSING_LEFT or rules.thresholds == RANDOM:
             return best, True
         side = MISSING_RIGHT
@@ -146,41 +168,48 @@ def _bin(
         n_bins = bin_by_grid(work.ranks[:n_items], low, high, shift, work.bins)
         if n_items > SMALL_NODE or n_bins <= n_items:
             return n_bins, shift
-        keys = work.spare_rows  # A sparse column leaves most of the grid empty, so its bins are numbered afresh.
-        for index in range(n_items):
-            keys[index] = work.bins[index]
-    return bin_by_counting(keys, n_items, work), shift
+        keys = work.spare_ints  # A sparse column leaves most of the grid empty, so its bins are numbered afresh.
+        for index in range(count_vectors(n_items)):
+            store_ints(keys, index, load_ints(work.bins, index))
+    return bin_by_counting(keys[:n_items], work.bins), shift
 
 
 @inline
 def _find_range(ranks: Ranks) -> tuple[int, int]:
-    low = high = ranks[0]
-    for index in range(len(ranks)):
-        low = min(low, ranks[index])
-        high = max(high, ranks[index])
-    return as_int(low), as_int(high)
+    low = high = load_ints(ranks, 0)
+    for index in range(1, count_vectors(len(ranks))):
+        low = minimum(low, load_ints(ranks, index))
+        high = maximum(high, load_ints(ranks, index))
+    return as_int(least(low)), as_int(greatest(high))
+
+
+@inline
+def _replace_missing(ranks: Ranks, rank: int) -> None:
+    for index in range(count_vectors(len(ranks))):
+        own = load_ints(ranks, index)
+        store_ints(ranks, index, where_at_most(own, fill_ints(MISSING), fill_ints(rank), own))
 
 
 @inline
 def _lowest_above(ranks: Ranks, rank: int) -> int:
-    """Lower ranks wrap around to the top, which needs no branch."""
-    floor = np.uint32(rank + 1)
-    lowest = np.uint32(_TOP_RANK)
-    for index in range(len(ranks)):
-        lowest = min(lowest, np.uint32(ranks[index] - floor))
-    return rank + 1 + as_int(lowest)
+    lowest = fill_ints(_TOP_RANK)
+    for index in range(count_vectors(len(ranks))):
+        own = load_ints(ranks, index)
+        lowest = minimum(lowest, where_at_most(own, fill_ints(rank), fill_ints(_TOP_RANK), own))
+    return as_int(least(lowest))
 
 
 @inline
 def _highest_left(ranks: Ranks, gain: float, work: Workspace) -> int:
     """The highest rank to the left of the first cut that gains this much."""
     cut = 0
-    highest = np.uint32(0)
     while work.gains[cut] < gain:
         cut += 1
-    for index in range(len(ranks)):
-        highest = max(highest, np.uint32(ranks[index] & (np.int32(work.bins[index] - cut - 1) >> 31)))
-    return as_int(highest)
+    zero = highest = fill_ints(0)
+    for index in range(count_vectors(len(ranks))):
+        on_left = where_at_most(load_ints(work.bins, index), fill_ints(cut), load_ints(ranks, index), zero)
+        highest = maximum(highest, on_left)
+    return as_int(greatest(highest))
 
 
 @inline

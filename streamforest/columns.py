@@ -1,5 +1,6 @@
 """The columns of a caller's frame, for estimators: as numbers, as seconds, or as the hashes of categories."""
 
+import math
 from collections.abc import Collection, Iterable
 from datetime import UTC
 from typing import Any, Literal, NamedTuple
@@ -164,6 +165,9 @@ def _convert_array(name: str, values: Any) -> pa.Array:
         if not any(isinstance(cell, str) for cell in cells):  # Such as booleans among floats.
             return pa.array(np.array(cells, np.float64))
         return pa.array(read_names(cells), pa.string())
+    is_guessed_time = values.dtype == object and pa.types.is_temporal(converted.type)
+    if is_guessed_time and any(isinstance(cell, int | float) and not math.isnan(cell) for cell in values):
+        raise _refuse_type(name, "both times and numbers")  # Arrow has taken those for microseconds.
     return converted.combine_chunks() if isinstance(converted, pa.ChunkedArray) else converted
 
 

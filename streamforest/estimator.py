@@ -27,7 +27,8 @@ COUNT = Interval(Integral, 1, None, closed="left")
 SHARE = Interval(RealNotInt, 0, 1, closed="right")
 _NO_TARGETS = "no_validation"  # As `validate_data` spells it.
 # What a fresh fit forgets first: the model, how its columns are read, and what was made from it.
-_OF_ONE_FIT = ("_model", "_categories", "_time_columns", "_members", "_sklearn_tree", "_drawn", "_converted_features")
+_OF_COLUMNS = ("_categories", "_time_columns", "_date_columns", "_column_numbers")
+_OF_ONE_FIT = ("_model", *_OF_COLUMNS, "_members", "_sklearn_tree", "_drawn", "_converted_features")
 
 
 class Hashed(NamedTuple):
@@ -59,12 +60,14 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     }
     _unsupported: ClassVar[dict[str, Any]] = {}  # scikit-learn's parameters that may only have these, their defaults.
     # What `save` keeps, where present.
-    _stored: ClassVar[tuple[str, ...]] = ("n_features_in_", "feature_names_in_", "_categories", "_time_columns")
+    _stored: ClassVar[tuple[str, ...]] = ("n_features_in_", "feature_names_in_", *_OF_COLUMNS)
     _takes_categories: ClassVar[bool] = False
     _takes_dates: ClassVar[bool] = True  # A detector does not: it would find every later date unusual.
 
     _categories: tuple[Category, ...] = ()
     _time_columns: tuple[int, ...] = ()  # Those that held dates or durations at fit.
+    _date_columns: tuple[int, ...] = ()
+    _column_numbers: tuple[int, ...] = ()  # A frame's labels, if they were integers, which scikit-learn ignores.
 
     @classmethod
     @cache  # scikit-learn inspects the signature at every fit.
@@ -96,6 +99,10 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     def _validate(self, X: Table, y: Any = _NO_TARGETS, *, reset: bool, **options: Any) -> Any:
         """`validate_data`, for columns of any type. A category is given as its hash."""
         options = self._validation_options | options
+        if reset:
+            self._column_numbers = _list_column_numbers(X)
+        else:
+            self._check_order(X)
         if not (self._categories or _is_polars(X) or _has_other_columns(X)):
             return validate_data(self, X, y, reset=reset, **options)
         self._check_names(X, y, reset=reset)
@@ -108,6 +115,14 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         if y is None or y is _NO_TARGETS:
             return check_array(numbers, input_name="X", estimator=self, **options)
         return check_X_y(numbers, y, estimator=self, **options)
+
+    def _check_order(self, X: Table) -> None:
+        """Other integers may be those of a slice, or of a frame made from an array. The same ones shuffled cannot."""
+        numbers = _list_column_numbers(X)
+        if numbers != self._column_numbers and sorted(numbers) == sorted(self._column_numbers):
+            raise ValueError(
+                f"The columns should be in their order at fit: {list(self._column_numbers)}, not {list(numbers)}"
+            )
 
     def _check_names(self, X: Table, y: Any, *, reset: bool) -> None:
         """Those of polars are taken here, since scikit-learn 1.7 does not find them in polars 2."""
@@ -139,6 +154,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         numbers, texts = read_columns(columns, places)
         self._categories = tuple(Category.fit_table(numbers, place, texts) for place in places)
         self._time_columns = find_kinds(columns, "date", "duration")
+        self._date_columns = find_kinds(columns, "date")
         return numbers
 
     def _read_columns(self, X: Table) -> "ReadColumns":
@@ -153,7 +169,8 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         return read_columns(columns, {category.column for category in self._categories})
 
     def _check_kind(self, place: int, column: "Column") -> None:
-        if column.kind in ("date", "duration") and place not in self._time_columns:
+        fitted_kind = "date" if place in self._date_columns else "duration" if place in self._time_columns else None
+        if column.kind in ("date", "duration") and column.kind != fitted_kind:
             raise ValueError(f"the column {column.name!r} holds {column.kind}s, but did not at fit")
         if column.kind == "number" and place in self._time_columns and column.values.null_count < len(column.values):
             raise ValueError(f"the column {column.name!r} held times at fit, and numbers would have no known unit")
@@ -278,6 +295,12 @@ def iterate_chunks(X: Table, n_rows: int) -> Iterator[Floats]:
         X = as_canonical_csr(X)
     for _, rows in iterate_dense(X, 0, X.shape[0], n_rows):
         yield rows
+
+
+def _list_column_numbers(X: Table) -> tuple[int, ...]:
+    """Empty unless X is a pandas frame whose labels are integers."""
+    labels = X.columns if hasattr(X, "iloc") and hasattr(X, "columns") else None
+    return tuple(labels.tolist()) if labels is not None and labels.inferred_type == "integer" else ()
 
 
 def _is_polars(X: Table) -> bool:

@@ -224,3 +224,30 @@ def test_numbers_are_refused_where_the_fit_had_times():
     frame = pd.DataFrame({"wait": pd.to_timedelta(np.arange(300), "s")})
     with pytest.raises(ValueError, match="'wait' held times at fit"):
         AnomalyForest().fit(frame).predict(frame.astype("int64"))
+
+
+def test_dates_and_durations_do_not_stand_in_for_each_other(tmp_path):
+    waits = pd.DataFrame({"when": pd.to_timedelta(np.arange(30), "s")})
+    dates = waits + pd.Timestamp("2026-01-01")
+    for fitted, given, kind in ((waits, dates, "dates"), (dates, waits, "durations")):
+        save(make("DecisionTreeRegressor").fit(fitted, np.arange(30)), tmp_path / "model.sf")
+        for table in (given, pl.from_pandas(given)):
+            with pytest.raises(ValueError, match=f"'when' holds {kind}, but did not at fit"):
+                load(tmp_path / "model.sf").predict(table)
+
+
+@pytest.mark.parametrize("name", ["IsolationForest", "RandomForestClassifier"])
+def test_integer_labels_may_differ_from_those_at_fit_but_not_be_shuffled(name, tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).random((50, 3)))
+    save(make(name).fit(frame, frame[0] > 0.5), tmp_path / "model.sf")
+    fitted = load(tmp_path / "model.sf")
+    with pytest.raises(ValueError, match=r"order at fit: \[0, 1, 2\], not \[2, 0, 1\]"):
+        fitted.predict(frame[[2, 0, 1]])
+    np.testing.assert_array_equal(fitted.predict(frame.set_axis([4, 5, 6], axis=1)), fitted.predict(frame.to_numpy()))
+    fitted.fit(frame.to_numpy(), frame[0] > 0.5).predict(frame[[2, 0, 1]])
+
+
+def test_a_stray_number_among_dates_is_not_taken_for_one():
+    frame = pd.DataFrame({"at": pd.Series([pd.Timestamp("2026-01-01"), 5], dtype=object)})
+    with pytest.raises(ValueError, match="the column 'at' cannot be used"):
+        make("DecisionTreeRegressor").fit(frame, [0, 1])

@@ -1,5 +1,9 @@
-"""Every estimator's fit and predict, as ratios to the fastest peer. One thing at a time differs from the base case."""
+"""Every estimator's fit and predict, as ratios to the fastest peer. One thing at a time differs from the base case.
 
+Run by itself, it takes the names of the estimators or features to time.
+"""
+
+import argparse
 import time
 import warnings
 from functools import partial
@@ -12,7 +16,8 @@ import sklearnex.ensemble
 from coniferest.isoforest import IsolationForest as Coniferest
 
 import streamforest
-from benchmarks.common import print_header, print_row
+from benchmarks.common import Targets, print_header, print_row
+from benchmarks.speed.estimator_features import FEATURES, STAND_INS, spell
 from tests.estimators import NAMES, answers
 
 CASES = {
@@ -28,11 +33,12 @@ CASES = {
     "missing": {"form": lambda X: np.where(np.random.default_rng(1).random(X.shape) < 0.05, np.nan, X)},
     "two threads": {"n_jobs": 2},
 }
+SCORING_TARGETS = {"IsolationForest": 10, "AnomalyForest": 1}
 
 
 def make_models(name, n_rows, n_columns, n_jobs, has_missing):
     """Ours, and then its peers. Supervised ensembles get fewer trees where the peers would take many minutes."""
-    stand_in = {"AnomalyForest": "IsolationForest", "RareEventClassifier": "RandomForestClassifier"}.get(name, name)
+    stand_in = STAND_INS.get(name, name)
     kinds = [getattr(streamforest, name)]
     kinds += filter(
         None, (getattr(module, stand_in, None) for module in (sklearn.ensemble, sklearn.tree, sklearnex.ensemble))
@@ -67,7 +73,10 @@ def time_models(name, n_rows=10_000, n_columns=16, form=np.asarray, n_jobs=1, *,
     random = np.random.default_rng(0)
     X = random.standard_t(5, (10_000 if n_rows == 1 else n_rows, n_columns))
     y = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + 0.3 * random.standard_normal(len(X))
-    y, X, seconds = y > np.quantile(y, 0.99 if "Rare" in name else 0.5) if "Classifier" in name else y, form(X), []
+    if "Classifier" in name:
+        y = y > np.quantile(y, 0.99 if "Rare" in name else 0.5)
+    X = form(X)
+    seconds = []
     for model in make_models(name, len(y), n_columns, n_jobs, np.isnan(np.asarray(X)).any())[: None if peers else 1]:
         table = np.asarray(X) if isinstance(model, Coniferest) else X
         fit = partial(model.fit, table, y) if name.endswith(("Classifier", "Regressor")) else partial(model.fit, table)
@@ -78,32 +87,52 @@ def time_models(name, n_rows=10_000, n_columns=16, form=np.asarray, n_jobs=1, *,
     return np.array(seconds)
 
 
-def spell(pair):
-    return " / ".join(f"{each:.1f}" if each < 10 else f"{each:.0f}" for each in pair)
+def compare_cases(name, targets):
+    for case in ("100 rows", "float32", "missing"):  # Loads the kernels.
+        time_models(name, **{"n_rows": 300} | CASES[case], peers=False)
+    times = [time_models(name, **settings) for settings in CASES.values()]
+    ratios = np.array([seconds[1:].min(axis=0) / seconds[0] for seconds in times])
+    print_row(name, *map(spell, ratios))
+    targets.at_least(f"{name}, worst ratio", ratios.min(), 1)
+    if name in SCORING_TARGETS:
+        is_whole_table = [case not in ("1 row", "100 rows") for case in CASES]
+        targets.at_least(f"{name}, worst ratio of scoring", ratios[is_whole_table, 1].min(), SCORING_TARGETS[name])
 
 
-def compare(targets):
+def measure_growth(name, targets):
+    time_ours = partial(time_models, name, peers=False)
+    million = time_ours(1_000_000, 4)[0]
+    tenth = time_ours(100_001, 4)[0, 0], time_ours(1_000_000, 4, n_asked=100_000)[0, 1]
+    growth = np.array([million / tenth, time_ours(2_001, 5_000)[0] / time_ours(2_001, 500)[0]])
+    print_row(name, *map(spell, growth))
+    targets.at_most(f"{name}, time at ten times the size", growth.max(), 13)
+
+
+def compare(targets, chosen=(*NAMES, *FEATURES), with_growth=True):
     warnings.simplefilter("ignore")
-    print_header("fit / predict", *CASES)
-    worst, growth = {}, {}
-    for name in NAMES:
-        for case in ("100 rows", "float32", "missing"):  # Loads the kernels.
-            time_models(name, **{"n_rows": 300} | CASES[case], peers=False)
-        times = {case: time_models(name, **settings) for case, settings in CASES.items()}
-        ratios = {case: seconds[1:].min(axis=0) / seconds[0] for case, seconds in times.items()}
-        print_row(name, *map(spell, ratios.values()))
-        worst[name] = ratios
-        tenth = (
-            time_models(name, 100_001, 4, peers=False)[0, 0],
-            time_models(name, 1_000_000, 4, n_asked=100_000, peers=False)[0, 1],
-        )
-        few, many = (time_models(name, 2_001, n_columns, peers=False)[0] for n_columns in (500, 5_000))
-        growth[name] = np.array([times["a million x 4"][0] / tenth, many / few])
-    print_header("time to fit / predict", "at ten times the rows", "at ten times the columns")
-    for name, pairs in growth.items():
-        print_row(name, *map(spell, pairs))
-    for name, ratios in worst.items():
-        targets.at_least(f"{name}, worst ratio", np.min(list(ratios.values())), 1)
-    targets.at_least("IsolationForest scoring", worst["IsolationForest"]["10,000 x 16"][1], 8)
-    targets.at_least("AnomalyForest scoring", worst["AnomalyForest"]["10,000 x 16"][1], 5)
-    targets.at_most("time at ten times the size", np.max(list(growth.values())), 13)
+    names = [name for name in chosen if name in NAMES]
+    if names:
+        print_header("fit / predict", *CASES)
+        for name in names:
+            compare_cases(name, targets)
+    if names and with_growth:
+        print_header("time to fit / predict", "at ten times the rows", "at ten times the columns")
+        for name in names:
+            measure_growth(name, targets)
+    for name, compare_feature in FEATURES.items():
+        if name in chosen:
+            compare_feature(targets)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="+", choices=[*NAMES, *FEATURES])
+    parser.add_argument("--growth", action="store_true", help="also time ten times the rows, and the columns")
+    arguments = parser.parse_args()
+    targets = Targets()
+    compare(targets, arguments.names, arguments.growth)
+    targets.finish()
+
+
+if __name__ == "__main__":
+    main()

@@ -231,12 +231,12 @@ class RandomTreesEmbedding(TransformerMixin, CategoryEstimator, Ensemble):  # ty
 
     def _as_leaves(self, X: Table) -> Any:
         check_is_fitted(self)
-        table = X if hasattr(X, "shape") else np.asarray(X)
-        if table.shape[-1:] != (self._model.n_trees,):
+        is_nested = isinstance(X, list) and len(X) > 0 and isinstance(X[0], list)
+        if np.shape(X[0] if is_nested else X)[-1:] != (self._model.n_trees,):
             return self.apply(X)
         if self._model.n_trees != self.n_features_in_:
-            return table
-        if isinstance(table, np.ndarray) and table.dtype.kind == "u" and table.max() < self._model.most_leaves:
+            return X
+        if isinstance(X, np.ndarray) and X.dtype.kind == "u" and X.max() < self._model.most_leaves:
             raise ValueError(
                 "with as many trees as features, these could be rows or leaves: "
                 "give rows as floats, or leaves to `streamforest.similarity` or `streamforest.nearest`"

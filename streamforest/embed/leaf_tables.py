@@ -1,5 +1,6 @@
 """Reading leaves, in whatever a program holds them, as one array."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -31,10 +32,19 @@ def _as_array(leaves: Any, name: str) -> NDArray[Any]:
     if hasattr(getattr(leaves, "type", None), "value_type"):
         return _flatten_arrow_lists(leaves, name)
     try:
-        table = np.asarray(leaves)
-        return np.array(table.tolist()) if table.dtype == object else table  # A pandas column holds objects.
+        table = _read_rows(leaves) if isinstance(leaves, list) else np.asarray(leaves)
+        return _read_rows(table.tolist()) if table.dtype == object else table  # A pandas column holds objects.
     except ValueError:
         raise _refuse_uneven(name) from None
+
+
+def _read_rows(rows: Any) -> NDArray[Any]:
+    """Leaves nearly always fit in a byte, and `bytes` reads a list of those several times faster than NumPy."""
+    are_lists = isinstance(rows, list) and set(map(type, rows)) == {list}
+    if are_lists and len(set(map(len, rows))) == 1 and np.array(rows[0]).dtype.kind == "i":
+        with suppress(TypeError, ValueError):
+            return np.frombuffer(bytearray().join(map(bytes, rows)), np.uint8).reshape(len(rows), -1)
+    return np.array(rows)
 
 
 def _flatten_arrow_lists(lists: Any, name: str) -> NDArray[Any]:

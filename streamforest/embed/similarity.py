@@ -10,6 +10,7 @@ from streamforest.jit import kernel
 from streamforest.trees.tables import Floats
 
 Counts = NDArray[np.int32]
+_LEAST_QUERIES_TO_NARROW = 8  # So many repay a copy of the stored rows as bytes.
 
 
 def similarity(leaves: Any, others: Any = None) -> Floats:
@@ -81,6 +82,9 @@ def _read_like(queries: LeafTable, leaves: Any, name: str) -> LeafTable:
             f"`leaves` has {queries.shape[1]} leaves a row, and `{name}` has {stored.shape[1]}:"
             " they must be of one embedding, with a row for each record"
         )
+    if len(queries) >= _LEAST_QUERIES_TO_NARROW and stored.itemsize > 1:
+        narrow = stored.astype(np.uint8)
+        stored = narrow if np.array_equal(narrow, stored) else stored
     return stored if stored.flags.forc else np.ascontiguousarray(stored)
 
 

@@ -32,6 +32,12 @@ def test_leaves_are_compared_however_they_are_held(hold):
     np.testing.assert_allclose(similarities, obvious[0, places])
 
 
+@pytest.mark.parametrize("hold", [np.ndarray.tolist, np.copy])
+@pytest.mark.parametrize("step", [1, 256, -1])
+def test_many_queries_are_right_whether_or_not_leaves_fit_in_a_byte(hold, step):
+    np.testing.assert_allclose(similarity(hold(LEAVES * step)), (LEAVES[:, None] == LEAVES).mean(axis=2))
+
+
 def test_a_leaf_too_large_for_the_stored_type_matches_nothing():
     assert similarity([257, 2], np.array([[1, 2]], np.uint8)).tolist() == [[0.5]]
 

@@ -27,9 +27,9 @@ _RECORDS = [{"time": 1_767_225_600 + 60 * row, "host": f"web-{row % 2}", "cpu": 
 _TABLES = [
     b"time,host,cpu\n" + b"".join(b"%d,web-%d,%d.5\n" % (1_767_225_600 + row, row % 2, row) for row in range(8)),
     b'\xef\xbb\xbfA title\r\n# A note\r\n"time";"host";"cpu"\r\n13.01.2026 10:00;"a ""b""";1.234,5\r\n;;\r\n'
-    b"13.01.2026 10:01;b;12 %\r\n13.01.2026 10:02;b;(3,0)\r\n",
-    b"#time\thost\tcpu\n2026-01-02T03:04:05Z\ta\t1.5 GiB\n2026-01-02T03:05:05Z\ta\t$1,200\n"
-    b"2026-01-02T03:06:05Z\ta\tN/A",
+    b"13.01.2026 10:01;b;12 %\r\n13.01.2026 10:02;b;-3,0\r\n",
+    b"#n\ttime\thost\tcpu\n1\t2026-01-02T03:04:05Z\ta\t1.5 GiB\n2\t2026-01-02T03:05:05Z\ta\t$1,200\n"
+    b"3\t2026-01-02T03:06:05Z\ta\tN/A",
 ]
 _JOB_FILES = [
     b"""name: hosts

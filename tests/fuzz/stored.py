@@ -1,13 +1,19 @@
-"""Targets for what `save` writes."""
+"""Targets for what `save` writes, and for checkpoints."""
 
+import json
 import tempfile
 import warnings
 from pathlib import Path
 
+import numpy as np
+
 from streamforest import load, save
 from streamforest.errors import ModelError
+from streamforest.online.stored import compressed
+from streamforest.online.stored.models import pack_part, unpack_part
 from tests.estimators import NAMES, answers, make, make_data
-from tests.fuzz.damage import damage_packed, pick
+from tests.fuzz.damage import damage_packed, mutate, pick, scramble
+from tests.online.stored.test_compressed import RECORD, compress, make_part
 from tests.streams import Fleet, full_fleet, on
 
 
@@ -72,3 +78,28 @@ def shaping_state():
         assert processor.process(records) + processor.flush()
 
     return _saved_files([fleet.processor for fleet in fleets], use)
+
+
+def checkpoints():
+    """The blocks and the index of one that has a base. What they hold is as in `state`."""
+    base = compress(make_part(200, seed=1))
+    data = bytes(compress(make_part(150) | {"records": np.zeros(150, RECORD)}, base).data)
+    index_span = compressed._find_index(data)
+    blocks = data[: index_span[0]]
+    index = unpack_part(compressed._expand_block(data, index_span, 1).tobytes())
+
+    def attempt(random):
+        is_in_index = random.random() < 0.7
+        damaged = compressed.Compressed("name", bytearray(blocks if is_in_index else scramble(blocks, random)))
+        damaged.checksum = compressed.crc32c(damaged.data)
+        cuts = json.dumps(mutate(json.loads(index["cuts"]), random)).encode() if is_in_index else index["cuts"]
+        start, _ = damaged.append(pack_part(index | {"cuts": cuts}))
+        try:
+            compressed.expand_part(
+                damaged.data + compressed._TRAILER.pack(start, damaged.checksum), lambda _: base.data
+            )
+        except ModelError:
+            return [True]
+        return [False]
+
+    return attempt

@@ -10,6 +10,6 @@ GROUPS = {
     "metrics": [messages.influx, messages.otlp, messages.logs, messages.times],
     "schemas": [messages.envelopes, messages.avro, messages.protobuf],
     "text": [files.csv, files.files, files.jobs],
-    "stored": [stored.models, stored.state, stored.shaping_state],
+    "stored": [stored.models, stored.state, stored.shaping_state, stored.checkpoints],
 }
 TARGETS = {target.__name__: target for group in GROUPS.values() for target in group}

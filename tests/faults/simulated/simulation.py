@@ -81,17 +81,19 @@ class Simulation:
         self._n_unstruck = 0
 
     def run(self, n_faults):
+        """It ends early once it has found something."""
         self._n_unstruck = n_faults
         with self.world.in_charge(), without_seams(), self._noting_errors():
             self._compact()
-            while self._n_unstruck:
+            while self._n_unstruck and not self.findings:
                 self._arm()
                 self._start_some()
                 is_lull = self.world.random.random() < _LULL_SHARE
                 self.world.run(_LULL_SECONDS if is_lull else self.world.random.expovariate(1 / _ARMING_SECONDS))
-            self._calm_down()
-        for check in checks.check_results, checks.check_incidents:
-            self.findings += check(self.job, self.broker, self.load, self.world.wall)
+            if not self.findings:
+                self._calm_down()
+                for check in checks.check_results, checks.check_incidents:
+                    self.findings += check(self.job, self.broker, self.load, self.world.wall)
         logs = sorted((place, log.records) for place, log in self.broker.logs.items() if log.records)
         digest = hashlib.sha256(repr(logs).encode()).hexdigest()
         return Report(self._struck, self.findings, len(self.load.expected), len(self.load.illnesses), digest)

@@ -109,8 +109,8 @@ class Review(Tally):
 
     def _count_pages(self, step: Step, is_positive: Bools) -> None:
         self._note_true_openings(step, is_positive)
+        other = copy(step)  # One will do, since each pager overwrites all that the last has found.
         for sensitivity, pager in self._other_pagers.items():
-            other = copy(step)
             events = pager.process(other)
             self._note_true_openings(other, is_positive)
             self._add_pages(sensitivity, events)

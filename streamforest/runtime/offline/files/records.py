@@ -49,10 +49,11 @@ def _split_lines(data: bytes) -> Spans:
 
 
 def _find_records(lines: Spans) -> NDArray[np.intp]:
-    """The lines that are not blank. Only those that do not start an object need a closer look."""
+    """The lines that are not blank. Only those that start with no visible ASCII character need a closer look."""
     is_record = lines.lengths > 0
     first_bytes = np.frombuffer(lines.data, np.uint8)[lines.starts]
-    for line in np.flatnonzero(is_record & (first_bytes != ord("{"))).tolist():
+    is_visible = (first_bytes >= ord("!")) & (first_bytes <= ord("~"))
+    for line in np.flatnonzero(is_record & ~is_visible).tolist():
         text = lines.item(line) or b""
         is_record[line] = bool(text.removeprefix(BYTE_ORDER_MARK).strip())
     return np.flatnonzero(is_record)

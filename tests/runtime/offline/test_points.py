@@ -1,6 +1,6 @@
 import numpy as np
 
-from streamforest.runtime.offline import traces
+from streamforest.runtime.backtest import traces
 from streamforest.runtime.offline.points import HIGH, LOW, VALUE, Points
 from streamforest.runtime.oncall.incidents import Stories
 from tests.streams import Fleet, on

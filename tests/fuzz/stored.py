@@ -9,6 +9,7 @@ import numpy as np
 
 from streamforest import load, save
 from streamforest.errors import ModelError
+from streamforest.online.stage import Table
 from streamforest.online.stored import compressed
 from streamforest.online.stored.models import pack_part, unpack_part
 from tests.estimators import NAMES, answers, make, make_data
@@ -83,7 +84,9 @@ def shaping_state():
 def checkpoints():
     """The blocks and the index of one that has a base. What they hold is as in `state`."""
     base = compress(make_part(200, seed=1))
-    data = bytes(compress(make_part(150) | {"records": np.zeros(150, RECORD)}, base).data)
+    table = Table(RECORD)
+    table.reserve(150)
+    data = bytes(compress(make_part(150) | {"records": table.freeze(np.arange(150))}, base).data)
     index_span = compressed._find_index(data)
     blocks = data[: index_span[0]]
     index = unpack_part(compressed._expand_block(data, index_span, 1).tobytes())

@@ -82,6 +82,7 @@ class _ImportAwareCache(FunctionCache):  # type: ignore[misc]
 
 @cache
 def _fingerprint(module: str) -> bytes:
-    source = Path(__file__).parent.parent.joinpath(*module.split(".")).with_suffix(".py").read_bytes()
+    path = Path(__file__).parent.parent.joinpath(*module.split("."))
+    source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
     imported = [_fingerprint(name.decode()) for name in _OWN_IMPORT.findall(source)]
     return hashlib.sha256(b"".join([source, *imported])).digest()

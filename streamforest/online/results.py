@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -109,18 +109,14 @@ class Outcome:
 
     def _describe_buckets(self, step: Step) -> Members:
         layout = Layout.of(self.job)
-        starts = (step.rows.offsets * int(self.job.every or 0)).astype("datetime64[s]")
+        numbers, places = np.unique(step.rows.offsets, return_inverse=True)
+        starts = (numbers * int(self.job.every or 0)).astype("datetime64[s]")
+        times = np.datetime_as_string(starts, timezone="UTC").astype(object)
         values = step.values.astype(object)
         if step.rows.texts is not None:
             values[:, layout.find("category")] = step.rows.texts
-        is_given = np.isfinite(step.values).tolist()
-        return {
-            "time": np.datetime_as_string(starts, timezone="UTC").tolist(),
-            "values": [
-                dict(compress(zip(layout.names, own, strict=True), given))
-                for own, given in zip(values.tolist(), is_given, strict=True)
-            ],
-        }
+        values[~np.isfinite(step.values)] = msgspec.UNSET
+        return {"time": times[places].tolist(), "values": Encoded.of_objects(layout.names, values.T.tolist())}
 
     def _find_reasons(self, step: Step) -> Sparse:
         flagged = np.flatnonzero(step.is_flagged)

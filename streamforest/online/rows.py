@@ -1,5 +1,6 @@
 """What the stages work on. A row is not a message: it has its own id, entity and time."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from operator import attrgetter
@@ -120,7 +121,7 @@ class Rows:
         columns: dict[str, Any] = {}
         for name in first._column_names():
             arrays = [getattr(part, name) for part in parts]
-            columns[name] = np.concatenate(arrays) if destinations is None else _scatter(arrays, destinations)
+            columns[name] = _join_arrays(arrays, destinations)
         for name in _SPANS:
             if any(getattr(part, name) for part in parts):
                 spans = Spans.join([getattr(part, name) or Spans.nulls(len(part)) for part in parts])
@@ -181,14 +182,29 @@ def take_rows(array: NDArray[Any], places: Indices | slice) -> Any:
     return array[places] if isinstance(places, slice) else array.take(places, axis=0)  # Thrice as fast as indexing.
 
 
-def _scatter(arrays: Sequence[NDArray[Any]], destinations: Indices) -> NDArray[Any]:
-    """Joins and merges them with one copy."""
-    merged = np.empty((len(destinations), *arrays[0].shape[1:]), arrays[0].dtype)
+def _join_arrays(arrays: Sequence[NDArray[Any]], destinations: Indices | None) -> NDArray[Any]:
+    """With one copy, also where `destinations` merge them."""
+    joined = np.empty((sum(map(len, arrays)), *arrays[0].shape[1:]), arrays[0].dtype)
+    items = _as_items(joined)
     first = 0
-    for array in arrays:
-        merged[destinations[first : first + len(array)]] = array
-        first += len(array)
-    return merged
+    for array in map(_as_items, arrays):
+        end = first + len(array)
+        if destinations is None:
+            items[first:end] = array
+        elif array.dtype.kind == "V":
+            items.put(destinations[first:end], array)
+        else:
+            items[destinations[first:end]] = array
+        first = end
+    return joined
+
+
+def _as_items(array: NDArray[Any]) -> NDArray[Any]:
+    """Each row as one item of bytes. NumPy copies those several times as fast as a row's members, one by one."""
+    if array.dtype.hasobject or (array.ndim == 1 and not array.dtype.names):
+        return array
+    row_bytes = array.itemsize * math.prod(array.shape[1:])
+    return np.ascontiguousarray(array).reshape(-1).view(f"V{row_bytes}")
 
 
 def count_partitions(partitions: NDArray[np.int32]) -> int:

@@ -1,6 +1,7 @@
 """Reading a job's paths out of JSON or MessagePack."""
 
 from collections.abc import Mapping, Sequence
+from datetime import tzinfo
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from streamforest.records.absence import UNPARSED, UNREADABLE, find_marked, has_mark, is_absent
 from streamforest.records.batch import Spans
 from streamforest.records.faults import NOT_UTF8, Faults
+from streamforest.records.formats.dates import is_utc, read_dates_at
 from streamforest.records.parsed import Fields
 from streamforest.records.scanner.batches import Scanned, Scanner
 from streamforest.records.scanner.tokens import GARBLED, decode_tokens
@@ -19,7 +21,7 @@ from streamforest.trees.tables import Floats
 class DocumentReader:
     """`number_paths` has one for each element of a vector. `vector_sizes` are by path.
 
-    `time_path` is one of `scalar_paths` that is read only as a time.
+    `time_path` is one of `scalar_paths` that is read only as a time, and `zone` is for times without an offset.
     """
 
     def __init__(
@@ -28,8 +30,10 @@ class DocumentReader:
         vector_sizes: Mapping[str, int],
         scalar_paths: Sequence[str],
         kept_paths: Sequence[str],
-        time_path: str | None = None,
+        time_path: str | None,
+        zone: tzinfo,
     ) -> None:
+        self._is_utc = is_utc(zone)
         self._time_path = time_path
         self._number_paths = number_paths
         self._vector_sizes = vector_sizes
@@ -51,8 +55,9 @@ class DocumentReader:
             self._check_vector(name, size, scanned, numbers, faults)
         scalars: dict[str, Sequence[Any]] = {}
         for path, column in self._scalar_columns.items():
-            if path == self._time_path and _are_epoch_numbers(scanned.numbers[:, column]):
-                scalars[path] = Numbers(scanned.numbers[:, column].copy())
+            times = self._read_times(values.data, scanned, column, format) if path == self._time_path else None
+            if times is not None:
+                scalars[path] = Numbers(times)
                 continue
             starts, ends = scanned.tokens[column]
             found = _decode(values.data, starts, ends, format, faults)
@@ -75,6 +80,14 @@ class DocumentReader:
             found = _decode(data, starts, ends, format, faults, records)
             numbers[records, places] = as_numbers(found.distinct)[found.codes]
         return numbers
+
+    def _read_times(self, data: bytes, scanned: Scanned, column: int, format: str) -> Floats | None:
+        """None unless all are epoch numbers, or all are dates in a usual spelling."""
+        times = scanned.numbers[:, column].copy()
+        if format == "json" and not _are_epoch_numbers(times) and has_mark(times, UNPARSED).all():
+            starts, ends = scanned.tokens[column]
+            times = read_dates_at(np.frombuffer(data, np.uint8), starts + 1, ends - 1, self._is_utc)  # Without quotes.
+        return times if _are_epoch_numbers(times) else None
 
     def _check_vector(self, name: str, size: int, scanned: Scanned, numbers: Floats, faults: Faults) -> None:
         first = self._number_paths.index(f"{name}[0]")

@@ -49,6 +49,11 @@ class Encoded:
 
     lines: bytes  # One for each result.
 
+    @classmethod
+    def of_objects(cls, keys: Sequence[str], columns: Sequence[Sequence[Any]]) -> "Encoded":
+        """A value that is UNSET is left out."""
+        return cls(_JSON.encode_lines(map(define_object(tuple(keys)), *columns)))
+
     def __iter__(self) -> Iterator[Any]:
         return iter(_JSON_DECODER.decode_lines(self.lines))
 
@@ -65,6 +70,13 @@ class ResultColumns:
 
     def __iter__(self) -> Iterator[msgspec.Struct]:
         return map(_result_type(("id", *self.members)), self.ids, *self.members.values())
+
+
+@cache
+def define_object(keys: tuple[str, ...]) -> Any:
+    """A struct that is written with these keys, whatever text they are."""
+    members = [(f"value{index}", Any, msgspec.field(name=key)) for index, key in enumerate(keys)]
+    return msgspec.defstruct("Object", members, gc=False)
 
 
 def encode_results(parts: Sequence[ResultColumns], format: Format) -> Spans:

@@ -62,7 +62,7 @@ class FieldReader:
         self._other_paths = [*self._vector_sizes, *self._scalar_paths]
         self._kept_paths = wanted.kept if wanted else ()
         self._documents = DocumentReader(
-            self.layout.names, self._vector_sizes, self._scalar_paths, self._kept_paths, time_path
+            self.layout.names, self._vector_sizes, self._scalar_paths, self._kept_paths, time_path, zone
         )
         self._find_converter = cache(partial(choose_converter, settings=settings or Input(), wanted=wanted or Wanted()))
         self._find_metric_reader = cache(partial(_make_metric_reader, self.layout.names, self._scalar_paths))

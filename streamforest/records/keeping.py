@@ -11,6 +11,7 @@ import numpy as np
 from streamforest.job import MAX_PATH_PARTS
 from streamforest.job.sections import OMITTED
 from streamforest.records.batch import Spans
+from streamforest.records.encode import define_object
 from streamforest.records.values import as_plain
 
 MAX_KEPT_BYTES = 8 * 1024  # Of one record's values. Each open incident has them in every checkpoint.
@@ -24,8 +25,7 @@ class KeptWriter:
 
     def __init__(self, paths: Sequence[str]) -> None:
         self._paths = paths
-        members = [(f"value{index}", Any, msgspec.field(name=path)) for index, path in enumerate(paths)]
-        self._struct: Any = msgspec.defstruct("Kept", members, gc=False)
+        self._struct = define_object(tuple(paths))
         self._encoder = msgspec.json.Encoder(enc_hook=as_plain)
         self._warned_of: set[str] = set()
 

@@ -13,7 +13,7 @@ from dateutil import parser
 
 from streamforest.errors import InputError
 from streamforest.jit import kernel
-from streamforest.records.formats.dates import read_dates
+from streamforest.records.formats.dates import is_utc, read_dates
 from streamforest.records.values import Coded, Numbers, take_values
 from streamforest.trees.tables import Floats
 
@@ -40,7 +40,7 @@ class TimeReader:
 
     def __init__(self, zone: tzinfo, day_first: bool | None) -> None:
         self._zone = zone
-        self._is_utc = str(zone) == "UTC"
+        self._is_utc = is_utc(zone)
         self.day_first = day_first
 
     def read(self, values: Sequence[Any], *, looks_ahead: bool = True, must_decide: bool = False) -> Floats:

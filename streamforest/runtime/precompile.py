@@ -136,6 +136,7 @@ def _make_up_records(job: Job, count: int) -> list[bytes]:
     records = []
     for index in range(count):
         record: dict[str | None, Any] = {name: random.random(field.size) for name, field in fields.items()}
+        record |= {name: index for name, field in fields.items() if field.type == "counter"}
         record |= {name: index % 3 for name, field in fields.items() if field.type == "category"}
         record |= {_LABEL: index % 3, job.time: index} | dict.fromkeys(job.entity_paths, index % 4)
         records.append(

@@ -3,10 +3,11 @@
 Anything but a clear error, or a usable result, is a finding.
 """
 
-from tests.fuzz import files, messages, stored, topics
+from tests.fuzz import files, messages, scanner, stored, topics
 
 GROUPS = {
     "topics": [topics.batches, topics.headers, topics.blocks, topics.verdicts, topics.events, topics.labels],
+    "scanner": [scanner.json, scanner.messagepack],
     "metrics": [messages.influx, messages.otlp, messages.logs, messages.times],
     "schemas": [messages.envelopes, messages.avro, messages.protobuf],
     "text": [files.csv, files.files, files.jobs],

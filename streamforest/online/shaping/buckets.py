@@ -78,7 +78,7 @@ class Buckets:
         slots = store.admit((rows.partitions if rows.entities is None else rows.entities).tolist())
         marks = _PLAIN_MARKS
         if rows.marks is not None:
-            marks = rows.marks.astype(MARK)
+            marks = rows.marks.take(np.arange(len(rows)))  # A copy, which `copy` would make member by member.
             name_hashes = store.owners["name_hash"][slots]
             store.counts[N_OVERFLOW] += self._gains.convert(marks, name_hashes, rows.partitions, given_times)
         self._texts.by_hash |= rows.tag_texts
@@ -162,7 +162,7 @@ class Buckets:
         # A sweep goes by slot, which a restart would change.
         order = np.lexsort((self._store.owners["name_hash"][closed.slots], closed.numbers, closed.causes))
         closed = Closed._make(column.take(order, axis=0) for column in closed)
-        names = [self._store.names[slot] for slot in closed.slots.tolist()]
+        names = list(map(self._store.names.__getitem__, closed.slots.tolist()))
         every = int(self._settings.every)
         topic = self._job.input.topic or self._job.name
         ids = [f"{topic}/{name}/{start}" for name, start in zip(names, (closed.numbers * every).tolist(), strict=True)]
@@ -172,7 +172,7 @@ class Buckets:
             closed.partitions,
             closed.numbers,
             np.zeros(len(ids), np.int32),
-            Spans.of([name.encode() for name in names]) if has_entities else Spans.nulls(len(ids)),
+            Spans.of(list(map(str.encode, names))) if has_entities else Spans.nulls(len(ids)),
             (closed.numbers + 1.0) * every,  # Its end, since only then is all of it known.
             closed.values,
             np.fromiter(names, object, len(ids)) if has_entities else None,

@@ -1,5 +1,7 @@
 """Reading the two spellings of a time that logs have, without a Python object for each."""
 
+from datetime import tzinfo
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,22 +19,27 @@ _LOG_LENGTH = len("02/Jan/2026:03:04:05 +0000")
 _WRONG = -(10**12)  # So negative that any sum with it is too.
 
 
+def is_utc(zone: tzinfo) -> bool:
+    return str(zone) == "UTC"
+
+
 def read_dates(texts: list[str], *, is_utc: bool) -> NDArray[np.float64]:
     """Epoch seconds of `2026-01-02T03:04:05.678+01:00` and `02/Jan/2026:03:04:05 +0100`, and NaN for anything else.
 
     A time without an offset is read only if `is_utc`. As in `datetime`, what is finer than a microsecond is cut off.
     """
     data = np.frombuffer("".join(texts).encode("ascii", "replace"), np.uint8)
-    return _read_all(data, np.fromiter(map(len, texts), np.int64, len(texts)), is_utc)
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    ends = np.cumsum(lengths)
+    return read_dates_at(data, ends - lengths, ends, is_utc)
 
 
 @kernel
-def _read_all(data: Bytes, lengths: NDArray[np.int64], is_utc: bool) -> NDArray[np.float64]:
-    seconds = np.empty(len(lengths))
-    start = 0
-    for row in range(len(lengths)):
-        seconds[row] = _read(data, start, start + lengths[row], is_utc)
-        start += lengths[row]
+def read_dates_at(data: Bytes, starts: NDArray[np.int64], ends: NDArray[np.int64], is_utc: bool) -> NDArray[np.float64]:
+    """The same, for stretches of a buffer."""
+    seconds = np.empty(len(starts))
+    for row in range(len(starts)):
+        seconds[row] = _read(data, starts[row], ends[row], is_utc)
     return seconds
 
 

@@ -145,7 +145,7 @@ def _read_scalars(data: bytes, hits: NDArray[Any], n_lines: int, faults: Faults)
         faults.add(hits["line"][is_garbled[own_codes]].tolist(), NOT_UTF8)
     codes = np.full(n_lines, len(distinct))
     codes[hits["line"]] = own_codes
-    return Coded(codes, [*distinct, None])
+    return Coded(codes, [*distinct, None], is_compact=True)
 
 
 def _decode(data: bytes, hits: NDArray[Any]) -> tuple[NDArray[np.intp], list[Any]]:

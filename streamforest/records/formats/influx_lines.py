@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.jit import inline, kernel_in_place
+from streamforest.jit import as_int, inline, kernel_in_place
+from streamforest.records.formats.bits import WINDOW_BYTES, count_ones, count_trailing_zeros, mark_between
 from streamforest.records.formats.hashing import EMPTY_HASH, UNWANTED, Bytes, add_byte, find_column, mix
 
 # What a hit is.
@@ -52,13 +53,19 @@ def scan(
 
 @kernel_in_place
 def _count_separators(data: Bytes, starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> tuple[int, int]:
+    """Or more. A message's last window may reach into what follows it."""
     n_lines = len(starts)
     n_pairs = 0
     for message in range(len(starts)):
-        text = data[starts[message] : starts[message] + lengths[message]]
-        for place in range(len(text)):
-            n_lines += text[place] == _NEWLINE
-            n_pairs += text[place] == _EQUALS
+        place = starts[message]
+        end = place + lengths[message]
+        while place < min(end, len(data) - WINDOW_BYTES):
+            n_lines += count_ones(mark_between(data, place, _NEWLINE, _NEWLINE))
+            n_pairs += count_ones(mark_between(data, place, _EQUALS, _EQUALS))
+            place += WINDOW_BYTES
+        for rest in range(place, end):
+            n_lines += data[rest] == _NEWLINE
+            n_pairs += data[rest] == _EQUALS
     return n_lines, n_pairs
 
 
@@ -184,6 +191,10 @@ def _skip_string(text: Bytes, start: int) -> int:
 
 @inline
 def _skip_word(text: Bytes, place: int) -> int:
+    if place + WINDOW_BYTES <= len(text):
+        stops = mark_between(text, place, 0, _SPACE) | mark_between(text, place, _COMMA, _COMMA)
+        if stops:
+            return place + as_int(count_trailing_zeros(stops))
     while _at(text, place) > _SPACE and _at(text, place) != _COMMA:
         place += 1
     return place

@@ -99,7 +99,9 @@ def _load_part(data: Bytes, start: int, end: int) -> np.uint64:
     """Up to eight bytes."""
     if end - start >= 8:
         return load_word(data, start)
+    if start + 8 <= len(data):
+        return load_word(data, start) & ((np.uint64(1) << np.uint64(8 * (end - start))) - np.uint64(1))
     part = np.uint64(0)
-    for place in range(start, end):
+    for place in range(end - 1, start - 1, -1):
         part = part << np.uint64(8) | np.uint64(data[np.uint64(place)])
     return part

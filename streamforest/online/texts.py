@@ -18,8 +18,8 @@ class Texts:
     def add(self, hashes: Floats, texts: Objects | None) -> None:
         """Of the same shape. A missing value has no text."""
         if texts is not None:
-            pairs = zip(hashes.ravel().tolist(), texts.ravel().tolist(), strict=True)
-            self.by_hash.update(pair for pair in pairs if pair[1] is not None)
+            has_text = texts.astype(np.bool_)
+            self.by_hash.update(zip(hashes[has_text].tolist(), texts[has_text].tolist(), strict=True))
 
     def find(self, *hashes: Floats) -> dict[float, str]:
         """Those that are known."""

@@ -69,9 +69,9 @@ def main():
     for name, rate in rates.items():
         print_row(name, f"{rate:,.0f}", f"{rate / tuned:.1f}x")
     quarters = [np.median(part) for part in np.array_split(ours.megabytes, 4)]
-    targets.at_least("ratio to tuned", ours.steady_rate / tuned, 2)
+    targets.at_least("ratio to tuned", ours.steady_rate / tuned, 4)
     targets.at_least("ratio to tuned with entities", rich.steady_rate / tuned, 2)
-    targets.at_least("ratio to tuned with a head", head.steady_rate / tuned, 1)
+    targets.at_least("ratio to tuned with a head", head.steady_rate / tuned, 2)
     targets.at_most("peak resident MB", ours.megabytes.max(), 500)
     targets.at_most("MB gained from the second quarter to the last", quarters[3] - quarters[1], 25)
     targets.finish()

@@ -50,21 +50,25 @@ def measure(broker, format, count):
     return ours, script, run_peer("quix", broker, topic, int(QUIX_SHARE * count), format)
 
 
+def compare(targets, formats=MESSAGES, scale=1):
+    print_header("format", "streamforest", "script", "ratio", "Quix Streams", "ratio")
+    with start_kafka() as (_, broker):
+        for format in formats:
+            ours, script, quix = measure(broker, format, int(scale * MESSAGES[format]))
+            print_row(
+                format, f"{ours:,.0f}", f"{script:,.0f}", f"{ours / script:.1f}x", f"{quix:,.0f}", f"{ours / quix:.0f}x"
+            )
+            targets.at_least(f"{format}, ratio to the script", ours / script, 2)
+            targets.at_least(f"{format}, ratio to Quix Streams", ours / quix, 10)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--format", action="append", choices=list(MESSAGES), help="by default, all")
     parser.add_argument("--scale", type=float, default=1, help="of the number of messages")
     arguments = parser.parse_args()
     targets = Targets()
-    print_header("format", "streamforest", "script", "ratio", "Quix Streams", "ratio")
-    with start_kafka() as (_, broker):
-        for format in arguments.format or MESSAGES:
-            ours, script, quix = measure(broker, format, int(arguments.scale * MESSAGES[format]))
-            print_row(
-                format, f"{ours:,.0f}", f"{script:,.0f}", f"{ours / script:.1f}x", f"{quix:,.0f}", f"{ours / quix:.0f}x"
-            )
-            targets.at_least(f"{format}, ratio to the script", ours / script, 2)
-            targets.at_least(f"{format}, ratio to Quix Streams", ours / quix, 10)
+    compare(targets, arguments.format or MESSAGES, arguments.scale)
     targets.finish()
 
 

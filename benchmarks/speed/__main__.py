@@ -2,12 +2,15 @@
 
 import argparse
 
+from benchmarks import events, producers
 from benchmarks.common import Targets
 from benchmarks.speed import commands, estimators, topics
 
 PARTS = {
     "estimators": estimators.compare,
     "topics": topics.compare,
+    "producers": producers.compare,
+    "events": events.measure_speed,
     "commands": commands.compare,
     "histories": commands.compare_histories,
 }

@@ -13,6 +13,7 @@ from benchmarks.pipelines import avro_schema, field_names
 from tests.kafka_support import create_topic, produce, start_kafka
 from tests.registry import framed, serve_registry
 
+_SHAPED = {"metric_0": {"type": "category"}, "recent": {"from": "metric_1", "take": "sum", "over": "1m"}}
 CASES = {
     "JSON, 16 fields, 4 partitions": {"count": 6_000_000},
     "MessagePack": {"format": "msgpack"},
@@ -26,11 +27,14 @@ CASES = {
     "5 of 200 fields": {"n_fields": 200, "n_wanted": 5, "count": 400_000},
     "1% bad records": {"bad_share": 0.01},
     "half flagged": {"shift": 1e4},
+    "floats of 17 digits": {"decimals": 16},
+    "two kept fields": {"job": {"output": {"keep": field_names(2)}}},
+    "a category, and a trailing sum": {"job": {"fields": dict.fromkeys(field_names(16)) | _SHAPED}, "decimals": 1},
 }
 _DISTINCT = 50_000
 
 
-def make_records(count, format, n_fields, bad_share, shift):
+def make_records(count, format, n_fields, bad_share, shift, decimals):
     random, names = np.random.default_rng(1), field_names(n_fields)
     encode = {"json": msgspec.json.encode, "msgpack": msgspec.msgpack.encode}.get(format)
     encode = encode or partial(framed, 1, fastavro.parse_schema(avro_schema(n_fields)))
@@ -38,7 +42,7 @@ def make_records(count, format, n_fields, bad_share, shift):
     def encoded(X):
         return [
             b"junk" if random.random() < bad_share else encode(dict(zip(names, row, strict=True)))
-            for row in X.round(3).tolist()
+            for row in X.round(decimals).tolist()
         ]
 
     X = random.lognormal(3, 0.5, (_DISTINCT, n_fields))
@@ -59,17 +63,22 @@ def race(
     producer=None,
     bad_share=0,
     shift=0,
+    decimals=3,
+    job=None,
 ):
     topic, input = create_topic(broker, partitions), {"format": format}
     produce(
-        broker, topic, make_records(count, format, n_fields, bad_share, shift), {"linger.ms": 20} | (producer or {})
+        broker,
+        topic,
+        make_records(count, format, n_fields, bad_share, shift, decimals),
+        {"linger.ms": 20} | (producer or {}),
     )
     input |= {"schema_registry": {"url": registry.url}} if format == "avro" else {}
     job = {
         "fields": field_names(n_wanted or n_fields),
         "input": input | {"topic": topic},
         "window": {"relearn_after": "1d"},
-    }
+    } | (job or {})
     ours = run_service(broker, topic, count, **job).steady_rate
     return topic, ours, run_peer("tuned", broker, topic, min(count, 600_000), format, field_names(n_wanted or n_fields))
 
@@ -89,5 +98,5 @@ def compare(targets):
         for peer in ("plain", "quix_with_river"):
             rate = run_peer(peer, broker, topic, 20_000)
             print_row(peer.replace("_", " "), f"{rate:,.0f}", f"{ours / rate:.0f}x")
-    targets.at_least("the default job, ratio to tuned", ours / tuned, 3)
-    targets.at_least("worst ratio to tuned", min(ours / tuned for _, ours, tuned in results.values()), 1)
+    targets.at_least("the default job, ratio to tuned", ours / tuned, 4)
+    targets.at_least("worst ratio to tuned", min(ours / tuned for _, ours, tuned in results.values()), 2)

@@ -13,7 +13,7 @@ from streamforest.records.faults import NOT_UTF8, Faults
 from streamforest.records.formats.dates import is_utc, read_dates_at
 from streamforest.records.parsed import Fields
 from streamforest.records.scanner.batches import Scanned, Scanner
-from streamforest.records.scanner.tokens import GARBLED, decode_tokens
+from streamforest.records.scanner.tokens import GARBLED, UNREAD, decode_tokens
 from streamforest.records.values import Coded, Numbers, as_numbers, as_scalars
 from streamforest.trees.tables import Floats
 
@@ -61,7 +61,9 @@ class DocumentReader:
                 continue
             starts, ends = scanned.tokens[column]
             found = _decode(values.data, starts, ends, format, faults)
-            scalars[path] = Coded(found.codes, as_scalars(found.distinct), is_compact=True)
+            has_containers = has_mark(scanned.numbers[:, column], UNREADABLE).any()
+            distinct = as_scalars(found.distinct) if has_containers else found.distinct
+            scalars[path] = Coded(found.codes, distinct, is_compact=True)
         kept = []
         for column in self._kept_columns:
             starts, ends = scanned.tokens[column]
@@ -113,9 +115,10 @@ def _decode(
     faults: Faults,
     records: NDArray[np.intp] | None = None,
 ) -> Coded:
-    """`records` are those of the tokens, unless each record has one."""
+    """What cannot be read is an empty text. `records` are those of the tokens, unless each record has one."""
     values, is_whole = decode_tokens(data, starts, ends, format)
     if not is_whole:
         garbled = np.flatnonzero(np.array([value is GARBLED for value in values.distinct])[values.codes])
         faults.add((garbled if records is None else records[garbled]).tolist(), NOT_UTF8)
+        return Coded(values.codes, ["" if value in (GARBLED, UNREAD) else value for value in values.distinct])
     return values

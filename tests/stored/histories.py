@@ -39,7 +39,7 @@ FLEET_JOB = {
 PLAIN_JOB = {"name": "stored-plain", "time": "ts", "fields": ["cpu", "latency"], "window": {"size": 1_024}}
 
 
-def _noise(generator):
+def draw_noise(generator):
     return NormalDist().inv_cdf(generator.random())
 
 
@@ -58,8 +58,8 @@ def fleet_records(steps):
     records = []
     for step in range(steps.stop):
         for number, host in enumerate(HOSTS):
-            cpu = 30 + 3 * number + 15 * _daylight(step) + _noise(generator)
-            rate = 100 + 10 * number + 3 * _noise(generator)
+            cpu = 30 + 3 * number + 15 * _daylight(step) + draw_noise(generator)
+            rate = 100 + 10 * number + 3 * draw_noise(generator)
             if host == ALREADY_FAULTY and step in OLD_FAULT:
                 cpu += 60
             if host == GROSSLY_FAULTY and step in NEW_FAULT:
@@ -85,8 +85,8 @@ def plain_records(steps):
     generator = random.Random(2)
     records = []
     for step in range(steps.stop):
-        cpu = 40 + 2 * _noise(generator)
-        latency = 200 + 10 * _noise(generator)
+        cpu = 40 + 2 * draw_noise(generator)
+        latency = 200 + 10 * draw_noise(generator)
         if step in OLD_FAULT:
             cpu += 60
         if step in PEAK:
@@ -95,14 +95,14 @@ def plain_records(steps):
     return records[steps.start :]
 
 
-def produce_records(broker, steps):
+def produce_records(broker, job, steps):
     messages = [
         {"key": record["host"], "value": json.dumps(record), "partition": HOSTS.index(record["host"]) % 2}
         for record in fleet_records(steps)
     ]
-    produce(broker, FLEET_JOB["input"]["topic"], messages)
+    produce(broker, job["input"]["topic"], messages)
 
 
-def produce_labels(broker, steps):
+def produce_labels(broker, job, steps):
     labels = [{"sample": record["sample"], "busy": record["cpu"] > 45} for record in fleet_records(steps)]
-    produce(broker, FLEET_JOB["labels"]["topic"], map(json.dumps, labels))
+    produce(broker, job["labels"]["topic"], map(json.dumps, labels))

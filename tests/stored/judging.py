@@ -19,6 +19,20 @@ MOST_FALSE_FLAGS = 0.02  # One in a thousand is expected, but a model of 1,024 r
 MOST_STEPS_TO_PAGE = 8
 
 
+def count_parts(processor):
+    """The rows in each sample of a job with late labels."""
+    memory = processor.pipeline.learner.memory
+    supervisor = processor.pipeline.supervisor
+    join = supervisor.join
+    return [
+        memory.window.size,
+        memory.quarantine.size,
+        supervisor.labelled.settle().size,
+        len(join.rows),
+        len(join.early),
+    ]
+
+
 def event_step(event):
     return step_of({"ts": datetime.fromisoformat(event["time"]).timestamp()})
 

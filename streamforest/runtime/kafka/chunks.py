@@ -53,13 +53,9 @@ class ChunkStore:
             else:
                 self.chunks.setdefault(place, {})[int(numbers[0])] = chunk
 
-    def whole(self, prefix: str = "") -> list[StoredValue]:
+    def whole(self) -> list[StoredValue]:
         """A half-written value is never among these."""
-        return [
-            place
-            for place, chunks in self.chunks.items()
-            if len(chunks) == place.n_chunks and place.name.startswith(prefix)
-        ]
+        return [place for place, chunks in self.chunks.items() if len(chunks) == place.n_chunks]
 
     def read(self, place: StoredValue) -> bytes:
         return b"".join(chunk for _, chunk in sorted(self.chunks[place].items()))

@@ -39,7 +39,7 @@ from streamforest.runtime.kafka.source import Commit, KafkaSource
 from streamforest.runtime.ports import Receipt
 from streamforest.runtime.replica.holding import Deltas, HeldPartition
 from streamforest.runtime.replica.relay import Relay
-from streamforest.runtime.replica.schedule import Schedule
+from streamforest.runtime.replica.schedule import Schedule, WindowSchedule
 from streamforest.runtime.replica.state_topic import (
     Header,
     Name,
@@ -56,10 +56,6 @@ _SHORTEST_TURN_SECONDS = 0.002
 _LONGEST_TURN_SECONDS = 0.025
 _FINAL_TURN_SECONDS = 0.5  # Nothing is scored any more, but the group must still hear from the replica.
 _MOST_UNACKNOWLEDGED_CHUNKS = 8  # Results share the producer, and must not queue behind a whole checkpoint.
-# The window is large, and is still a fair sample without its latest rows. So it is stored only when it is this old, or
-# this share of it is new.
-_WINDOW_AGE_SECONDS = 1_800
-_WINDOW_CHANGED_SHARE = 1 / 16
 
 # A step yields None where the stream may take a turn, and WAITING where it must, since Kafka has yet to answer.
 Steps = Iterator[bool | None]
@@ -93,6 +89,7 @@ class Checkpoints:
         self.state_topic = StateTopic(cluster.sink, cluster.state)
         self.relay = Relay(processor, cluster)
         self.schedule = Schedule()
+        self._window_schedule = WindowSchedule(processor.pipeline)
         self._processor = processor
         self._n_grouped = 0  # Notices, as of the last commit.
         self._cluster = cluster
@@ -105,10 +102,6 @@ class Checkpoints:
         self._own_tokens: set[str] = set()  # Written since the last rebalance, so named by no other replica's commit.
         self._token: str | None = None  # Of the last checkpoint, if it has got through since the last rebalance.
         self._progress_due_at = 0.0
-        self._window_stored_at = 0.0
-        self._has_processed = False  # Any rows, since the window was stored.
-        self._window_admitted = 0
-        self._window_new_normals = 0
 
     @property
     def is_running(self) -> bool:
@@ -129,7 +122,7 @@ class Checkpoints:
             if position < self.held[number].position:  # The log has been truncated, under the last checkpoint.
                 self.request()
             self.held[number].move_to(position)
-            self._has_processed = True
+            self._window_schedule.is_behind = True
             self.is_dirty = True
 
     def note_sent(self, receipt: Receipt) -> None:
@@ -196,11 +189,8 @@ class Checkpoints:
     def review_windows(self, *, is_final: bool = False) -> None:
         """Decide whether the next checkpoint stores the window again."""
         # At the end it is stored in any case, since it holds the rows that the next model is checked on.
-        if (is_final and self._has_processed) or self._is_window_due():
-            self._has_processed = False
-            self._window_stored_at = time.monotonic()
-            self._window_admitted = self._processor.pipeline.learner.memory.n_admitted
-            self._window_new_normals = self._processor.pipeline.episodes.new_normals
+        if (is_final and self._window_schedule.is_behind) or self._window_schedule.is_due():
+            self._window_schedule.note_stored()
             self._outdate_windows()
 
     def _run_steps(self) -> Steps:
@@ -352,7 +342,7 @@ class Checkpoints:
     def _is_due(self) -> bool:
         has_events = any(partition.events or partition.notices for partition in self.held.values())
         is_urgent = has_events or self._token is None or self._requested > self.last_committed
-        has_awaited_samples = not self._processor.pipeline.leads and self._is_window_due()
+        has_awaited_samples = not self._processor.pipeline.leads and self._window_schedule.is_due()
         return self.schedule.is_due(is_urgent=is_urgent, has_awaited_samples=has_awaited_samples)
 
     def _is_progress_due(self) -> bool:
@@ -360,14 +350,6 @@ class Checkpoints:
             return False
         commits = self._make_commits(self._find_finished(), self._token, is_published=True)
         return any(self.held[number].commits != {commit} for number, commit in commits.items())
-
-    def _is_window_due(self) -> bool:
-        pipeline = self._processor.pipeline
-        n_new_rows = pipeline.learner.memory.n_admitted - self._window_admitted
-        is_old = time.monotonic() - self._window_stored_at > _WINDOW_AGE_SECONDS
-        has_new_normal = pipeline.episodes.new_normals > self._window_new_normals
-        has_changed_much = n_new_rows >= _WINDOW_CHANGED_SHARE * pipeline.learner.memory.window.size
-        return n_new_rows > 0 and (is_old or has_new_normal or has_changed_much)
 
     def _start_afresh(self) -> None:
         """The last values may never have been written, so the next checkpoint must not refer to any."""

@@ -1,4 +1,4 @@
-"""When the next checkpoint is due.
+"""When the next checkpoint is due, and whether it stores the window.
 
 Checkpoints cost traffic and CPU, and a longer gap between them costs only a longer replay after a crash. So they are
 paid for from an allowance of bytes, which grows with time and with the input. One that an incident event waits for does
@@ -7,6 +7,8 @@ not wait for the allowance, but is charged to it, so the next routine ones come 
 
 import math
 import time
+
+from streamforest.online.pipeline import Pipeline
 
 # Together about 1.2 GB a day at 200 records a second. A faster stream earns more, which keeps its replays short.
 _BYTES_PER_SECOND = 8_000
@@ -26,6 +28,10 @@ _LONGEST_URGENT_SECONDS = 7.5
 # The most of a core that checkpoints take.
 _ROUTINE_CPU_SHARE = 1 / 50
 _URGENT_CPU_SHARE = 1 / 10
+
+# The window is stored again when it is this old, or this share of it is new.
+_WINDOW_AGE_SECONDS = 1_800
+_WINDOW_CHANGED_SHARE = 1 / 16
 
 
 class Schedule:
@@ -68,3 +74,29 @@ class Schedule:
         self._allowance = min(self._allowance + _BYTES_PER_SECOND * (now - self._counted_at), _MOST_SAVED_BYTES)
         self._counted_at = now
         return self._allowance
+
+
+class WindowSchedule:
+    """The window is large, and is still a fair sample without its latest rows. So most checkpoints leave it out."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.is_behind = False  # Whether any rows have been processed since it was stored.
+        self._pipeline = pipeline
+        # When it was last stored.
+        self._stored_at = -math.inf
+        self._n_admitted = 0
+        self._n_new_normals = 0
+
+    def is_due(self) -> bool:
+        memory = self._pipeline.learner.memory
+        n_new_rows = memory.n_admitted - self._n_admitted
+        is_old = time.monotonic() - self._stored_at > _WINDOW_AGE_SECONDS
+        has_new_normal = self._pipeline.episodes.new_normals > self._n_new_normals
+        has_changed_much = n_new_rows >= _WINDOW_CHANGED_SHARE * memory.window.size
+        return n_new_rows > 0 and (is_old or has_new_normal or has_changed_much)
+
+    def note_stored(self) -> None:
+        self.is_behind = False
+        self._stored_at = time.monotonic()
+        self._n_admitted = self._pipeline.learner.memory.n_admitted
+        self._n_new_normals = self._pipeline.episodes.new_normals

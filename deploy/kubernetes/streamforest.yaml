@@ -43,7 +43,7 @@ spec:
                 secretKeyRef: {name: streamforest, key: kafka-password}
           resources:
             requests: {cpu: 500m, memory: 512Mi}
-            limits: {memory: 4Gi} # A checkpoint copies the entities' state, so leave room for four times entity_memory_mb.
+            limits: {memory: 3072Mi} # What `streamforest check job.yaml` gives. Ask it again when you change the job.
           startupProbe:
             httpGet: {path: /healthz, port: metrics}
             failureThreshold: 12

@@ -20,7 +20,7 @@ from streamforest.online.rows import Rows
 from streamforest.records.batch import Batch, DeadLetter, find_runs
 from streamforest.trees.tables import Floats
 
-_MOST_BYTES = 128 << 20  # Past this, rows go on without waiting for the partitions that are furthest behind.
+MOST_WAITING_BYTES = 128 << 20  # Past this, rows go on without waiting for the partitions that are furthest behind.
 _ROW_BYTES = 150  # Beside its values: its key, its entity and its other columns.
 _AMPLE_ROWS = 8_192  # A partition with this many waiting needs no more for now.
 # A live job takes this many at a time, or else it would not get back to its group and its checkpoints for minutes.
@@ -102,7 +102,7 @@ class Ordering:
     @property
     def ample(self) -> set[int]:
         """The partitions that need not be read for now."""
-        enough = min(_AMPLE_ROWS, _MOST_BYTES // (4 * _ROW_BYTES * max(len(self._waiting), 1)))
+        enough = min(_AMPLE_ROWS, MOST_WAITING_BYTES // (4 * _ROW_BYTES * max(len(self._waiting), 1)))
         return {
             partition
             for partition, waiting in self._waiting.items()
@@ -158,7 +158,7 @@ class Ordering:
 
     def _find_limit(self, behind: Collection[int]) -> tuple[float, int]:
         """The time and partition up to which no earlier row can still come. At one time, the lower goes first."""
-        if self._count_bytes() > _MOST_BYTES:
+        if self._count_bytes() > MOST_WAITING_BYTES:
             behind = [partition for partition in behind if partition in self._waiting]
         reached = [
             (self._waiting[partition].reached if partition in self._waiting else -math.inf, partition)

@@ -12,7 +12,7 @@ from streamforest.records.batch import Batch
 from streamforest.runtime.ports import Receipt, Sink, Source
 
 # Enough in flight to hide the round trip to the brokers. Past either limit, reading pauses.
-_MAX_UNACKNOWLEDGED_BYTES = 16 << 20
+MAX_UNACKNOWLEDGED_BYTES = 16 << 20
 _MAX_UNACKNOWLEDGED_BATCHES = 256
 _DRAIN_SECONDS = 20  # For the last results and the last commit together. Kubernetes allows 30 by default.
 _WAIT_SECONDS = 0.1  # Between looks at `stop`.
@@ -52,7 +52,7 @@ class _Unacknowledged:
         self._bytes += size
 
     def is_full(self) -> bool:
-        return self._bytes > _MAX_UNACKNOWLEDGED_BYTES or len(self._batches) > _MAX_UNACKNOWLEDGED_BATCHES
+        return self._bytes > MAX_UNACKNOWLEDGED_BYTES or len(self._batches) > _MAX_UNACKNOWLEDGED_BATCHES
 
     def commit_acknowledged(self, timeout: float) -> None:
         while self._batches and self._batches[0][0].acknowledged(timeout):

@@ -9,9 +9,11 @@ from tempfile import TemporaryDirectory
 
 import kubernetes_validate
 import pytest
+from click.testing import CliRunner
 from ruamel.yaml import YAML
 
 from streamforest import Job
+from streamforest.cli.main import main
 from tests.conftest import require_program
 from tests.kafka_support import create_topic, eventually, read_all
 from tests.service import Service
@@ -39,6 +41,22 @@ def test_the_manifests_fit_the_kubernetes_schemas():
     for manifest in manifests:
         kubernetes_validate.validate(manifest, "1.32", strict=True)
     assert Job.from_dict(YAML(typ="safe").load(manifests[0]["data"]["job.yaml"])).metrics.host == "0.0.0.0"
+
+
+def test_the_memory_limit_is_the_one_that_the_caps_of_the_job_give(tmp_path):
+    config, deployment, _ = YAML(typ="safe").load_all(DEPLOY / "kubernetes" / "streamforest.yaml")
+    (container,) = deployment["spec"]["template"]["spec"]["containers"]
+    advice = f"a memory limit of {container['resources']['limits']['memory']}\n"
+
+    def check(text):
+        (tmp_path / "job.yaml").write_text(text)
+        return CliRunner().invoke(main, ["check", str(tmp_path / "job.yaml")], catch_exceptions=False).stdout
+
+    assert advice in check(config["data"]["job.yaml"])
+    for larger_cap in ("entity_memory_mb: 1024", "window: {size: 1000000}", "every: 1m"):
+        output = check(config["data"]["job.yaml"] + larger_cap)
+        assert "a memory limit of" in output
+        assert advice not in output
 
 
 def test_the_operator_finds_the_pods_and_gets_the_same_rules():

@@ -80,7 +80,7 @@ def test_rows_wait_only_for_a_partition_that_has_more_and_within_a_limit(monkeyp
     assert processor.process_batch(replace(make_batch(records[:10]), behind=[1])).positions == {}
     assert processor.process_batch(replace(make_batch([], 10), is_pause=True, positions={})).positions == {}
     assert processor.process_batch(replace(make_batch([], 10), positions={})).positions == {0: 10}
-    monkeypatch.setattr(ordering, "_MOST_BYTES", 10_000)
+    monkeypatch.setattr(ordering, "MOST_WAITING_BYTES", 10_000)
     assert processor.process_batch(replace(make_batch(records[10:20], 10), behind=[1])).positions == {}
     assert processor.process_batch(replace(make_batch(records[20:], 20), behind=[1])).positions == {0: 600}
 
@@ -90,7 +90,7 @@ def test_dead_letters_that_wait_count_towards_the_limits(monkeypatch):
     records = [b'{"ts": 1e9, "f0": 1}', *[b"junk"] * 10_000]
     assert processor.process_batch(replace(make_batch(records), behind=[0, 1])).dead_letters == []
     assert processor.ordering.ample == {0}
-    monkeypatch.setattr(ordering, "_MOST_BYTES", 5_000_000)
+    monkeypatch.setattr(ordering, "MOST_WAITING_BYTES", 5_000_000)
     large = replace(make_batch([b"junk" * 250_000] * 5, len(records)), behind=[0, 1])
     assert len(processor.process_batch(large).dead_letters) == 10_005
 

@@ -26,8 +26,8 @@ from streamforest.records.marks import MARK
 from streamforest.records.naming import NO_TAGS
 
 # Beside `entity_memory_mb`, and as shares of it.
-_BUCKETS_SHARE = 1 / 2
-_SERIES_SHARE = 1 / 4
+BUCKETS_SHARE = 1 / 2
+SERIES_SHARE = 1 / 4
 _CLOSED_VALUES = 32_768  # That one call of a kernel has room for.
 _PLAIN_MARKS = np.zeros(1, MARK)
 _NO_SLOTS = np.empty(0, np.intp)
@@ -47,9 +47,9 @@ class Buckets:
         self._settings = settings._replace(
             owner_bytes=self._store.owner_bytes,
             bucket_bytes=self._store.bucket_bytes,
-            most_bytes=int(_BUCKETS_SHARE * memory),
+            most_bytes=int(BUCKETS_SHARE * memory),
         )
-        self._gains = Gains(every, int(_SERIES_SHARE * memory / SERIES_BYTES))
+        self._gains = Gains(every, int(SERIES_SHARE * memory / SERIES_BYTES))
         self._clock = Clock()  # Its own, since it runs ahead of the stages'.
         self._categories = Layout.of(job).find("category")
         self._texts = Texts()  # Of the tags, and the categories in open buckets.

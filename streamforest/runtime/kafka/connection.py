@@ -37,7 +37,7 @@ from streamforest.runtime.kafka.topics import (
 _CLOSE_SECONDS = 2  # For each client, so that a broker that is away cannot hold up the end of a job.
 _WRITE_SECONDS = 15  # For one message, for which a person is waiting.
 # One fetch is in flight to each broker that leads an input partition, so they share a budget.
-_ALL_FETCHES_BYTES = 24 << 20
+ALL_FETCHES_BYTES = 24 << 20
 _MAX_FETCH_BYTES = 8 << 20
 _LEAST_ROOM_BYTES = 1_024  # In a request: about one result with its reasons.
 # A backlog is judged only once there is a fetch from every partition, so with many each gets less.
@@ -117,7 +117,7 @@ class Cluster:
         return self._open_source(topic, self._settings, regrouping_settings(self._job, topic.name))
 
     def _open_source(self, topic: Topic, settings: Settings, group: Mapping[str, Any]) -> KafkaSource:
-        fetch_bytes = min(_ALL_FETCHES_BYTES // topic.leaders, _MAX_FETCH_BYTES)
+        fetch_bytes = min(ALL_FETCHES_BYTES // topic.leaders, _MAX_FETCH_BYTES)
         consumer = _open(KafkaConsumer, settings, **group, **_size_fetches(topic, fetch_bytes))
 
         @self._clients.callback

@@ -25,6 +25,10 @@ def as_byte_rows(array: NDArray[Any]) -> ByteRows:
     return array.reshape(len(array), math.prod(array.shape[1:])).view(np.uint8)
 
 
+def copy_rows(rows: ByteRows, places: Indices, destination: ByteRows) -> None:
+    rows.take(places, axis=0, out=destination, mode="wrap")  # The default mode copies them twice.
+
+
 class FrozenTable:
     """Copy-on-write. Each entry can be read once."""
 
@@ -41,10 +45,14 @@ class FrozenTable:
     def preserve(self, places: Indices) -> None:
         """These entries are about to change. Places outside the frozen table are ignored."""
         places = places[(places >= 0) & (places < len(self._whereabouts))]
-        places = np.unique(places[self._whereabouts[places] == _IN_TABLE])
+        places = places[self._whereabouts[places] == _IN_TABLE]
+        # Of a place that is named twice, only the last number stays. That finds the distinct ones without a sort.
+        numbers = np.arange(len(places))
+        self._whereabouts[places] = numbers
+        places = places[self._whereabouts[places] == numbers]
         first = self._n_saved
         self._n_saved += len(places)
-        self._saved[first : self._n_saved] = as_byte_rows(self._get_array()).take(places, axis=0)
+        copy_rows(as_byte_rows(self._get_array()), places, self._saved[first : self._n_saved])
         self._whereabouts[places] = 1 + np.arange(first, self._n_saved)
 
     def read(self, places: Indices) -> ByteRows:

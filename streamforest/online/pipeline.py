@@ -128,6 +128,7 @@ class Pipeline:
         self.leads = True  # Whether this replica does what only one should.
         self._has_shared_state = False
         self._frozen: list[Table] = []  # By a lazy snapshot.
+        self._is_preserved = np.empty(0, np.bool_)  # By slot, since then. The last stands for all newer slots.
         self._notices: list[Notice] = []  # For the replica that leads.
 
     def run(self, rows: Rows, wall: float | None, *, learns: bool) -> list[Step]:
@@ -245,6 +246,8 @@ class Pipeline:
         share = self.registry.find_share(partition)._replace(is_lazy=is_lazy)
         if is_lazy:
             self._frozen = [table for stage in self.stages if stage.is_local for table in stage.by_entity.values()]
+            self._is_preserved = np.zeros(len(self.registry.names) + 1, np.bool_)
+            self._is_preserved[-1] = True
         grouping = {"grouper": self.grouper.snapshot()} if partition == LEADING_PARTITION else {}
         return grouping | {
             "n_partitions": self.n_partitions,
@@ -304,8 +307,12 @@ class Pipeline:
     def _preserve(self, rows: Rows) -> None:
         """Keep what a lazy snapshot needs of the entities that these rows are about to change."""
         slots = self.registry.look_up((rows.partitions if rows.entities is None else rows.entities).tolist())
-        for table in self._frozen:
-            table.preserve(slots)
+        slots = slots[slots != NO_SLOT]
+        slots = slots[~self._is_preserved.take(slots, mode="clip")]
+        if len(slots):
+            self._is_preserved[slots] = True
+            for table in self._frozen:
+                table.preserve(slots)
 
     def _review(self, wall: float | None) -> None:
         now = self.clock.latest

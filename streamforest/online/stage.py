@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from streamforest.errors import ModelError
 from streamforest.jit import inline
-from streamforest.online.frozen import FrozenEntries, FrozenTable, as_byte_rows
+from streamforest.online.frozen import FrozenEntries, FrozenTable, as_byte_rows, copy_rows
 from streamforest.online.rows import Indices
 from streamforest.online.step import Step
 
@@ -51,7 +51,7 @@ class Table:
 
     def read(self, places: Indices) -> Any:
         entries = np.empty((len(places), *self.array.shape[1:]), self.array.dtype)
-        as_byte_rows(entries)[:] = as_byte_rows(self.array).take(places, axis=0)
+        copy_rows(as_byte_rows(self.array), places, as_byte_rows(entries))
         return as_columns(entries)
 
     def freeze(self, places: Indices) -> Any:

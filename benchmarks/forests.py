@@ -45,7 +45,7 @@ def main():
             cells = *(f"{ratio:.1f}x" for ratio in result[:2]), *(f"{score:.1f}" for score in result[2:])
             print_row(table.partition("/")[2], "{:,} x {}".format(*X.shape), *cells)
         fit, predict, ours, theirs = np.transpose(results)
-        targets.at_least(f"{family} fit, worst ratio", fit.min(), 1.5)
+        targets.at_least(f"{family} fit, worst ratio", fit.min(), 2)
         targets.at_least(f"{family} predict, worst ratio", predict.min(), 2)
         targets.at_least(f"{family} mean score over scikit-learn's", np.mean(ours - theirs), -0.5)
     targets.finish()

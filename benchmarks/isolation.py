@@ -57,7 +57,7 @@ def compare_embedding(X):
 
 def main():
     folder, targets, ratios = data_folder(__doc__), Targets(), []
-    steps = {"score": 5, "fit": 1, "one row": 1, "embedding fit": 5, "embedding transform": 5}
+    steps = {"score": 10, "fit": 1, "one row": 1, "embedding fit": 5, "embedding transform": 5}
     print_header("table", "shape", "rows/s", "fastest peer", *steps)
     for name in TABLES:
         X = np.random.default_rng(0).permutation(load(folder / "tabular" / f"{name}.npz")[0])[:ROWS]

@@ -38,7 +38,7 @@ N_NEIGHBOURS = N_SUBSAMPLES * SUBSAMPLE_ROWS
 # Among many fields, neighbours are cut down to their principal components. What that leaves out is mostly their own
 # noise, and a row needs one long dot product for each component, instead of one for each neighbour.
 _MOST_PLAIN_FIELDS = 64
-N_COMPONENTS = 16  # Twice as many detect no more.
+N_COMPONENTS = 16  # Twice as many detected no more anomalies.
 
 # Each field is clipped where its rarest values begin, so that one from a heavy tail cannot outweigh many odd fields.
 # A rate that is piled at its limit keeps its full length, and a long tail does not.

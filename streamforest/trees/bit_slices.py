@@ -6,8 +6,8 @@ that. Two keys are then compared as on paper, for all rows at once.
 
 from streamforest.jit import inline
 from streamforest.trees.quantised import KEY_BITS, Keys
-from streamforest.trees.transposing import Lines, store_transposed
-from streamforest.trees.vectors import Line, fill_line, load_line, store_line
+from streamforest.trees.transposing import store_transposed
+from streamforest.trees.vectors import Line, Lines, fill_line, load_line, store_line
 
 _DIGIT_BITS = 4
 _BASE = 1 << _DIGIT_BITS
@@ -37,7 +37,7 @@ def build_index(keys: Keys, feature: int, index: Lines) -> None:
 def _store_four(index: Lines, line: int, at_least: Line, fours: Line, eights: Line) -> None:
     """From the rows whose last two bits are at least some k, those whose digit is at least k, k + 4, and so on."""
     store_line(index, line, at_least | fours | eights)
-    store_line(index, line + 4, at_least & fours | eights)
+    store_line(index, line + 4, (at_least & fours) | eights)
     store_line(index, line + 8, (at_least | fours) & eights)
     store_line(index, line + 12, at_least & fours & eights)
 
@@ -66,8 +66,9 @@ def compare_key(index: Lines, key: int) -> tuple[Line, Line]:
     above = fill_line(0)
     at_least = fill_line(-1)
     for digit in range(_N_DIGITS):
-        line = digit * _LINES_PER_DIGIT + (key >> digit * _DIGIT_BITS & _BASE - 1)
+        value = (key >> (digit * _DIGIT_BITS)) & (_BASE - 1)
+        line = digit * _LINES_PER_DIGIT + value
         digit_at_least = load_line(index, line)
-        above = load_line(index, line + 1) | digit_at_least & above
+        above = load_line(index, line + 1) | (digit_at_least & above)
         at_least = at_least & digit_at_least
     return above, at_least ^ (at_least & above)

@@ -18,7 +18,8 @@ from streamforest.trees.walk import Walker
 Leaves = NDArray[np.unsignedinteger[Any]]
 _Visit = Callable[[int, Floats, Leaves, NDArray[Any]], None]
 
-LEAST_SWEPT_ROWS = 48  # A sweep costs as much for a few rows as for a block.
+LEAST_SWEPT_ROWS = 48  # A sweep costs as much for a few rows as for a block,
+_MOST_SWEPT_FEATURES_PER_ROW = 8  # and that grows with the features.
 _MOST_SWEPT_FEATURES_PER_TREE = 24  # A sweep reads every feature, where a walk reads a few.
 _CHUNK_ROWS = 2 * BLOCK_ROWS  # Few enough that a chunk's rows and leaves stay in the cache.
 _CHUNK_ITEMS = 1 << 21  # Bounds a chunk's memory, for very many trees or features.
@@ -94,7 +95,8 @@ def _count_chunk_rows(forest: Forest) -> int:
 
 def _choose_method(forest: Forest, n_rows: int) -> Sweeper | Walker:
     is_narrow = forest.n_features <= _MOST_SWEPT_FEATURES_PER_TREE * forest.n_trees
-    if n_rows >= LEAST_SWEPT_ROWS and forest.most_leaves <= MOST_LEAVES and is_narrow:
+    has_enough_rows = n_rows >= max(LEAST_SWEPT_ROWS, forest.n_features // _MOST_SWEPT_FEATURES_PER_ROW)
+    if has_enough_rows and is_narrow and forest.most_leaves <= MOST_LEAVES:
         return forest.derive(Sweeper)
     return forest.derive(Walker)
 

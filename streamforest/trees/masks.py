@@ -18,11 +18,11 @@ from streamforest.trees.forest import Forest
 from streamforest.trees.quantised import MISSING_KEY, Grid, Keys, allocate_keys, quantise_thresholds
 from streamforest.trees.search_trees import SearchTrees, rank_values
 from streamforest.trees.tables import Floats
-from streamforest.trees.transposing import Lines
 from streamforest.trees.vector_math import is_zero
 from streamforest.trees.vectors import (
     LINE_BYTES,
     LINE_WORDS,
+    Lines,
     allocate_lines,
     fill_line,
     load_line,
@@ -30,7 +30,7 @@ from streamforest.trees.vectors import (
 )
 
 BLOCK_ROWS = 8 * LINE_BYTES  # Row r is bit r // LINE_BYTES of byte r % LINE_BYTES.
-_MOST_KEYED_TESTS = 800  # With more, the cost of ranking the rows is soon repaid.
+_MOST_KEYED_TESTS = 800  # Of one feature. Ranking costs more for each row, but less for each test.
 _MOST_TIES = 256  # Settling so many takes about as long as ranking a block, which is then done instead.
 
 

@@ -33,7 +33,7 @@ from streamforest.trees.threads import map_on_threads
 _ROWS_PER_TASK = 1 << 16  # Bounds the memory that samples take, and leaves small forests on one thread.
 
 
-class RandomForest(NamedTuple):
+class RandomTrees(NamedTuple):
     forest: Forest
     leaf_depth: NDArray[np.int32]  # (n_leaves,)
     leaf_size: NDArray[np.int32]  # (n_leaves,): the distinct rows of the tree's sample that fell there.
@@ -64,7 +64,7 @@ def grow_random_forest(
     weights: Floats | None = None,
     first_tree: int = 0,
     n_threads: int = 1,
-) -> RandomForest:
+) -> RandomTrees:
     """Grow each tree on its own `max_features` columns and `sample_size` rows of X, or all rows if there are fewer.
 
     `weights` (n_rows,) are the rows' relative chances of being drawn. With `first_tree`, the result is the trees that
@@ -96,9 +96,9 @@ def grow_random_forest(
     return _assemble(map_on_threads(grow, tasks, n_threads), n_features)
 
 
-def _assemble(parts: Sequence[_Trees], n_features: int) -> RandomForest:
+def _assemble(parts: Sequence[_Trees], n_features: int) -> RandomTrees:
     depth, size = np.concatenate([leaves for _, leaves in parts]).T.copy()
-    return RandomForest(Forest(join_splits([splits for splits, _ in parts]), n_features), depth, size)
+    return RandomTrees(Forest(join_splits([splits for splits, _ in parts]), n_features), depth, size)
 
 
 def _grow_trees(

@@ -15,8 +15,8 @@ from streamforest.trees.forest import Forest, find_leaf_ranges
 from streamforest.trees.masks import BLOCK_ROWS, Room, collect_tests, fill_masks
 from streamforest.trees.quantised import quantise
 from streamforest.trees.tables import Floats
-from streamforest.trees.transposing import Lines, store_transposed, swap_blocks
-from streamforest.trees.vectors import LINE_BYTES, allocate_lines, fill_line, load_line, store_line
+from streamforest.trees.transposing import store_transposed, swap_blocks
+from streamforest.trees.vectors import LINE_BYTES, Lines, allocate_lines, fill_line, load_line, store_line
 
 MOST_LEAVES = 256  # So that a leaf's number fits in a byte.
 _BITS = 8

@@ -1,12 +1,10 @@
 """Transposing small squares of bits, many at once. A square's rows are in different lines, at the same place."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamforest.jit import as_int, inline
-from streamforest.trees.vectors import Line, fill_line, store_line
+from streamforest.trees.vectors import Line, Lines, fill_line, store_line
 
-Lines = NDArray[np.uint8]
 _ALL_BITS = np.uint64(2**64 - 1)
 
 

@@ -21,6 +21,7 @@ else:
 LINE_BYTES = 64
 LINE_WORDS = 8
 Line: TypeAlias = Any  # A cache line of bits, held in registers. `&`, `|` and `^` take two; `<<` and `>>` shift words.
+Lines = NDArray[np.uint8]  # One after another.
 
 _WORDS = ir.VectorType(ir.IntType(64), LINE_WORDS)
 _FLOATS = ir.VectorType(ir.DoubleType(), LINE_WORDS)
@@ -35,7 +36,7 @@ class _VectorType(types.Type):  # type: ignore[misc]
 register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
 
 
-def allocate_lines(n_lines: int) -> NDArray[np.uint8]:
+def allocate_lines(n_lines: int) -> Lines:
     """Aligned, since a vector that straddles two cache lines takes twice as long to load."""
     room = np.empty((n_lines + 1) * LINE_BYTES, np.uint8)
     start = _find_first_line(room)

@@ -99,12 +99,13 @@ class DocumentReader:
         is_long = ~is_absent(scanned.numbers[:, self._scanner.find_column(f"{name}[{size}]")])
         is_short = is_given & is_absent(elements[:, -1])
         faults.add_where(is_long | is_short, f"wrong size in {name}: expected {size} numbers")
-        faults.add_where(has_mark(elements, UNREADABLE).any(axis=1), f"wrong type in {name}: expected {size} numbers")
+        wrong_records, _ = has_mark(elements, UNREADABLE).nonzero()
+        faults.add(wrong_records.tolist(), f"wrong type in {name}: expected {size} numbers")
 
 
 def _are_epoch_numbers(numbers: Floats) -> bool:
     """True and false have been scanned as 1 and 0, but are no times."""
-    return np.count_nonzero(numbers > 1) == len(numbers)
+    return bool(np.count_nonzero(numbers > 1) == len(numbers))
 
 
 def _decode(

@@ -41,7 +41,10 @@ class Selector:
         # What a reader is to fetch. A path that is wanted both ways is read as text.
         self.scalar_paths = [path for path in dict.fromkeys(named) if path]
         scalar_paths = set(self.scalar_paths)
-        self.is_time_alone = named.count(job.time) == 1 and job.time not in job.judged_paths  # It has no other use.
+        as_numbers = [*job.where]
+        for name, field in self._fields.items():
+            as_numbers += [*field.where, field.find_path(name) or ""]
+        self.is_time_alone = named.count(job.time) == 1 and job.time not in as_numbers  # It has no other use.
         self.sources = {path: vectors.get(path, Field()) for path in job.judged_paths if path not in scalar_paths}
         self._source_names = Layout.of_fields(self.sources).names
         self._source_columns = {name: column for column, name in enumerate(self._source_names)}

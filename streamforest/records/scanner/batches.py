@@ -194,7 +194,7 @@ def _find_lines(message: bytes) -> list[tuple[int, int]]:
     """The start and length of each that is not blank. None, if a line may be a part of a record that spans several."""
     if not message.lstrip(b"\n").startswith(b'{"'):
         return []
-    found = []
+    found: list[tuple[int, int]] = []
     start = 0
     for line in message.split(b"\n"):
         if line.strip():

@@ -1,8 +1,10 @@
 """A job running on Kafka."""
 
+import gc
 import logging
 from collections import Counter
 from contextlib import ExitStack, closing
+from functools import cache
 from threading import Event
 
 from streamforest.job import Job
@@ -19,6 +21,8 @@ from streamforest.runtime.replica.rebuilds import RebuildThread
 from streamforest.runtime.replica.regrouper import Regrouper
 from streamforest.runtime.replica.replica import Replica
 
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000  # A collection then holds records up for a millisecond or two.
+
 log = logging.getLogger(__name__)
 
 
@@ -32,12 +36,21 @@ def serve(job: Job, stop: Event) -> None:
                 with connect(job) as cluster:
                     log.info("metrics are at http://%s:%d/metrics", job.metrics.host, port)
                     precompile(job)
+                    _shorten_collections()
                     if not _run_replica(job, cluster, metrics, stop):
                         break
             except TopicChanged as change:
                 # Every client holds offsets or sequence numbers of the old topic, so none is kept.
                 log.warning("%s, so the replica starts again from its last checkpoint", change)
     log.info("stopped, with all results acknowledged and committed")
+
+
+@cache
+def _shorten_collections() -> None:
+    """Once a process. Imports and kernels make a million objects that never die, and need not be searched."""
+    gc.collect(generation=1)
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 def _run_replica(job: Job, cluster: Cluster, metrics: Metrics, stop: Event) -> bool:

@@ -32,6 +32,7 @@ _UNANSWERED = "the connection was closed or not answered; the broker may want TL
 _BROKEN_LOGIN = "the login was broken off; see that kafka.security_protocol is that of the broker's port"
 _RECHECK_MS = 20  # The shortest sleep where there is nothing to wait on, so that no thread spins.
 _REVISIT_SECONDS = 1.0  # One broker that does not answer keeps the others from being asked for this long.
+_COORDINATOR_CHECK_SECONDS = 0.1  # Between looks at whether the connection to it has been lost.
 _SMALL_READ_BYTES = 16_384  # The longest TLS record.
 
 # Upper bounds on what a produce request adds to its record batches, apart from the names of the client and topics.
@@ -141,12 +142,15 @@ class BulkReceiver:
         )
         _require(consumer, "_fetcher.PartitionRecords", "_fetcher.fetch_records", "_fetcher.fetched_records")
         _require(consumer, "_fetcher._completed_fetches", "_fetcher._fetch_futures", "_fetcher._send_fetches_async")
-        _require(consumer, "_manager._conns")
+        _require(consumer, "_manager._conns", "_coordinator.ensure_coordinator_ready", "_coordinator.coordinator_id")
         self._consumer = consumer
         self._fetcher = consumer._fetcher
         self._manager = consumer._manager
         self._fetcher.PartitionRecords = partial(_WholeFetch, consumer._subscription.position)
         self._fetcher.fetch_records = self._fetch_records
+        coordinator = consumer._coordinator
+        coordinator.ensure_coordinator_ready = partial(self._find_coordinator, coordinator.ensure_coordinator_ready)
+        self._coordinator_checked_at = 0.0
         self._requests: list[Future] = []  # That were under way after the last visit to the I/O thread.
         self._visited_at = 0.0
 
@@ -170,6 +174,15 @@ class BulkReceiver:
     def insist_on_joining(self) -> None:
         """A join that a change of metadata began is otherwise never finished if one poll ends before it does."""
         self._consumer._coordinator.request_rejoin()
+
+    def _find_coordinator(self, ensure_ready: Callable[[float | None], bool], timeout_ms: float | None = None) -> bool:
+        """The stock method makes each poll wait for the I/O thread, even while the group's coordinator is known."""
+        now = time.monotonic()
+        is_known = self._consumer._coordinator.coordinator_id is not None
+        if is_known and now < self._coordinator_checked_at + _COORDINATOR_CHECK_SECONDS:
+            return True
+        self._coordinator_checked_at = now
+        return ensure_ready(timeout_ms)
 
     def _fetch_records(self, max_records: int, update_offsets: bool, timeout_ms: float) -> tuple[Any, bool]:
         """The stock method sleeps through its whole timeout if a response arrives just as it starts to wait."""

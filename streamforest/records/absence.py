@@ -5,7 +5,7 @@ import logging
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.jit import kernel, kernel_in_place
+from streamforest.jit import kernel_in_place
 from streamforest.records.layout import Layout
 from streamforest.trees.tables import Floats
 
@@ -20,6 +20,7 @@ UNPARSED = float((_ABSENT_BITS + np.uint64(2)).view(np.float64))
 _ROWS_BEFORE_WARNING = 1_000  # Enough that a field which only some records have will have been seen.
 _MIXED_ROWS_BEFORE_WARNING = 20_000  # The same where each kind of record gives its own fields.
 _NAMES_SHOWN = 5
+_NO_PLACES = np.empty(0, np.intp)
 
 log = logging.getLogger(__name__)
 
@@ -36,22 +37,17 @@ def has_mark(numbers: Floats, mark: float) -> NDArray[np.bool_]:
 
 def find_marked(numbers: Floats, mark: float) -> NDArray[np.intp]:
     """Their places in the flattened table."""
-    return _find_marked(numbers.ravel().view(np.uint64), mark)
+    return np.flatnonzero(has_mark(numbers, mark)) if _count_marked(numbers.ravel(), mark) else _NO_PLACES
 
 
-@kernel
-def _find_marked(cells: NDArray[np.uint64], mark: float) -> NDArray[np.intp]:
+@kernel_in_place
+def _count_marked(cells: Floats, mark: float) -> int:
+    """Most often there is none, which SIMD tells quickly."""
     bits = np.float64(mark).view(np.uint64)
     count = 0
-    for place in range(len(cells)):  # Most often there is none, which SIMD tells quickly.
-        count += cells[place] == bits
-    places = np.empty(count, np.intp)
-    place = len(cells)
-    while count:
-        place -= 1
-        places[count - 1] = place
-        count -= cells[place] == bits
-    return places
+    for place in range(len(cells)):
+        count += np.float64(cells[place]).view(np.uint64) == bits
+    return count
 
 
 def take_unreadable(numbers: Floats) -> NDArray[np.bool_] | None:
@@ -65,12 +61,12 @@ def take_unreadable(numbers: Floats) -> NDArray[np.bool_] | None:
 
 def find_empty_records(numbers: Floats) -> NDArray[np.intp]:
     """The rows that lack every field."""
-    return _find_empty_records(np.ascontiguousarray(numbers).view(np.uint64))
+    empty = np.empty(len(numbers), np.intp)
+    return empty[: _find_empty_records(np.ascontiguousarray(numbers).view(np.uint64), empty)]
 
 
-@kernel
-def _find_empty_records(cells: NDArray[np.uint64]) -> NDArray[np.intp]:
-    empty = np.empty(len(cells), np.intp)
+@kernel_in_place
+def _find_empty_records(cells: NDArray[np.uint64], empty: NDArray[np.intp]) -> int:
     count = 0
     for row in range(len(cells)):
         column = 0
@@ -78,7 +74,7 @@ def _find_empty_records(cells: NDArray[np.uint64]) -> NDArray[np.intp]:
             column += 1
         empty[count] = row
         count += column == cells.shape[1]
-    return empty[:count]
+    return count
 
 
 def remove_marks(numbers: Floats) -> Floats:

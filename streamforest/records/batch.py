@@ -109,7 +109,7 @@ class Table(Protocol):
         """The cells as they are, for `output.keep`."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # Never changed, but a frozen one would take 3 us to make.
 class Batch:
     """Input records from any of one topic's partitions. Each partition's records are together, in offset order."""
 

@@ -222,6 +222,6 @@ def test_a_field_that_no_record_has_is_named_once_but_not_one_that_is_null(caplo
 @pytest.mark.parametrize("time", [1798761601, "2027-01-01T00:00:01Z"])
 def test_a_time_makes_no_object_unless_it_has_another_use(time, monkeypatch):
     record = json.dumps({"a": 1, "t": time}).encode()
-    assert decode([record], time="t", entity="t").entities.tolist() == [str(time)]
+    assert decode([record], time="t", where={"t": time}).rows.tolist() == [0]
     monkeypatch.delattr("streamforest.records.documents.decode_tokens")
     assert decode([record], time="t").times.tolist() == [1798761601]

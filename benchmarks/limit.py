@@ -30,6 +30,7 @@ class Case(NamedTuple):
     n_rounds: int
     n_partitions: int  # One is the worst for a restore, and many for ordering.
     job: dict
+    interval: int = 60  # Seconds between a host's records.
 
 
 SPANS = {f"sum{index}": {"from": f"f{index}", "take": "sum", "over": "1d"} for index in range(4)}
@@ -37,7 +38,7 @@ CASES = {
     "series": Case(195, 10, 36, 1, {}),
     "cards": Case(1_700, 4, 1, 32, {}),
     "spans": Case(1_000, 4, 3, 4, {"fields": SPANS}),
-    "buckets": Case(2_000, 2, 1, 4, {"every": "1m", "fields": {"f0": {"take": "p95"}}}),
+    "buckets": Case(3_000, 2, 1, 4, {"every": "1m", "fields": {"f0": {"take": "p95"}}, "output": {}}, interval=900),
 }
 
 
@@ -74,14 +75,14 @@ def measure(broker, folder, case, megabytes):
 
     with Service(folder, broker, hosts.topic, name, **job) as service:
         for _ in range(case.n_rounds):
-            hosts.report(60)
-        wait_until(lambda: service.metric("records_total") >= hosts.n_sent)
+            hosts.report(case.interval)
+        wait_until(lambda: service.metric("records_total") >= hosts.n_sent and service.metric("lag_records") == 0)
         limit = find_memory_limit(Job.from_file(service.job_file))
         stop()
-    hosts.report(60, N_LONG_RECORDS, note="x" * NOTE_BYTES)
+    hosts.report(case.interval, N_LONG_RECORDS, note="x" * NOTE_BYTES)
     with Service(folder, broker, hosts.topic, name, "benchmarks.restless", **job) as service:
         for _ in range(2):  # A base, and then a difference.
-            hosts.report(60)
+            hosts.report(case.interval)
             await_checkpoint()
         wait_until(lambda: service.metric("lag_records") == 0)
         n_entities = service.metric("entities")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamforest.online.learning.window import Sample, Window
+from streamforest.online.learning.window import Sample, Window, find_most_chance, find_priority
 
 
 def rows(offsets, half_life=np.inf, partition=0):
@@ -40,3 +40,12 @@ def test_windows_of_partitions_merge_into_the_window_of_all():
     parts = [rows(np.arange(5_000), 2_000, partition) for partition in range(3)]
     merged = Sample.merge([Sample.merge([part], 400) for part in parts], 400)
     np.testing.assert_array_equal(merged.hashes, Sample.merge(parts, 400).hashes)
+
+
+def test_no_row_that_is_passed_over_for_its_chance_could_have_entered():
+    chances = np.geomspace(1e-12, 0.999, 200)
+    for cutoff, half_lives in (-14_005.0, 20_200.0), (-3.0, 0.0), (1.0, 0.5):
+        most = find_most_chance(cutoff, half_lives)
+        is_entering = np.array([find_priority(chance, half_lives) < cutoff for chance in chances])
+        assert is_entering.any()
+        assert (chances[is_entering] <= most).all()

@@ -20,6 +20,7 @@ _DECODERS: dict[str, Any] = {"json": msgspec.json.Decoder(), "msgpack": msgspec.
 _JSON_NULL = np.frombuffer(b"null", np.uint8)
 _MESSAGEPACK_NIL = np.frombuffer(b"\xc0", np.uint8)
 _MESSAGEPACK_ARRAY = 0xDD  # A count of four bytes follows.
+_FRAMING_BYTES = 6  # That mark and its count, and room for the bracket that only JSON keeps.
 _OPEN, _COMMA, _CLOSE = b"[,]"
 
 
@@ -50,7 +51,7 @@ def _decode_one(token: bytes, format: str) -> Any:
 @kernel
 def _join_into_array(data: Bytes, starts: Places, ends: Places, is_json: bool) -> NDArray[np.uint8]:
     null = _JSON_NULL if is_json else _MESSAGEPACK_NIL
-    array = np.empty((ends - starts).sum() + (len(null) + 1) * len(starts) + 5, np.uint8)
+    array = np.empty((ends - starts).sum() + (len(null) + 1) * len(starts) + _FRAMING_BYTES, np.uint8)
     array[0] = _OPEN if is_json else _MESSAGEPACK_ARRAY
     size = 1
     if not is_json:

@@ -171,11 +171,13 @@ def _follow(
         else:  # An entity that has been unusual from its start has not changed.
             ignore_run(run, step.severities[row])
 
-        is_news = is_at_fault = False
+        is_news = was_at_fault = is_at_fault = False
         place = _find_series_place(tables, step, row)
         if place != NO_PLACE:
             fields = Fields(place, values[row], findings[row])
-            if not incident.is_open:
+            if incident.is_open:
+                was_at_fault = _has_fault(tables.faults[place])
+            else:
                 note_score(tables.excuses[place], step.model_scores[row])
             is_news = weigh_findings(tables, settings, step, row, fields)
             is_at_fault = follow_faults(tables, settings, step.nows[row], fields)
@@ -194,10 +196,23 @@ def _follow(
             step.changes[row] = _try_opening_for_run(tables, settings, step, row, values[row])
         elif step.breaches[row] != NO_FIELD or step.is_odd[row]:
             _follow_calm(tables, settings, step, row)
+        elif was_at_fault and not is_at_fault and step.nows[row] - incident.opened_at >= settings.relearn_seconds:
+            # The baseline has followed so long a leak, so scores stay high after it is mended. They say nothing now.
+            _accept(tables, step, row)
+            step.changes[row] = RECOVERS
         else:
             step.changes[row] = _try_closing(tables, settings, step, row, is_at_fault)
         if step.changes[row] == OPENS:
             note_opening(tables, step.nows[row])
+
+
+@inline
+def _has_fault(faults: NDArray[Any]) -> bool:
+    """Whether any of a series' fields is not yet back."""
+    has_fault = False
+    for fault in faults:
+        has_fault |= fault.kind != NOTHING and not fault.is_over
+    return has_fault
 
 
 @inline

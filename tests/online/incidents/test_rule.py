@@ -1,8 +1,16 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from tests.scenarios.world import run_one
+from tests.scenarios.world import START, Run, run_one
 from tests.streams import Fleet, Stream, as_records, make_job, normal_rows, on
+
+
+def test_a_leak_that_is_mended_after_more_than_a_day_has_recovered():
+    values = np.random.default_rng(0).normal(6, 0.05, 3_600)
+    values[3_000:3_400] += 0.004 * np.arange(400)  # For 33 hours.
+    fleet = pd.DataFrame({"x": values, "time": START + 300 * np.arange(len(values)), "host": "a"})
+    assert Run(fleet, START, entity="host", fields=["x"]).causes() == ["recovered"]
 
 
 def test_a_sustained_shift_is_one_incident(fleet):

@@ -138,6 +138,8 @@ def _make_up_records(job: Job, count: int) -> list[bytes]:
         record: dict[str | None, Any] = {name: random.random(field.size) for name, field in fields.items()}
         record |= {name: index for name, field in fields.items() if field.type == "counter"}
         record |= {name: index % 3 for name, field in fields.items() if field.type == "category"}
+        # A counter that fell would be logged as holding several series.
+        record |= {name: index + record[name] for name, field in fields.items() if field.type == "counter"}
         record |= {_LABEL: index % 3, job.time: index} | dict.fromkeys(job.entity_paths, index % 4)
         records.append(
             msgspec.json.encode({path: np.asarray(value).tolist() for path, value in record.items() if path})

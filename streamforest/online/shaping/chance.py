@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamforest.jit import inline
+from streamforest.jit import inline, kernel
 from streamforest.online.shaping.takes import COUNT, DISTINCT, MEAN, PERCENTILE, SHARE
 from streamforest.trees.sampling import scramble
 
@@ -86,7 +86,7 @@ def remove_noise(reason: dict[str, Any], take: str | None) -> None:
         reason["low"] = min(reason["low"], reason["high"])
 
 
-@inline
+@kernel  # Python calls it too, and only kernels are cached.
 def _find_smallness(count: float) -> float:
     return min(max(1 - count / _AMPLE_COUNT, 0.0), 1.0)
 

@@ -156,7 +156,9 @@ def test_a_file_out_of_order_is_sorted(backtest, order, caplog):
 def test_it_says_who_cannot_page_yet(backtest):
     job = "name: a\ntime: ts\nentity: host\nfields: [cpu, load]"
     assert (
-        "cannot page  yet at 150 records, and 3 of 3 entities still cannot"
+        "150 records came before paging was possible, and 3 of 3 entities still cannot"
         in backtest(Fleet(3).records(50), job=job).stdout
     )
-    assert re.search(r"cannot page  yet at 2\d\d records\n", backtest(Fleet(3).records(200), job=job).stdout)
+    assert re.search(
+        r"too new +2\d\d records came before paging was possible\n", backtest(Fleet(3).records(200), job=job).stdout
+    )

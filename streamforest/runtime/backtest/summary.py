@@ -54,7 +54,7 @@ def _describe_records(review: Review) -> Iterator[str]:
     if review.job.every:
         yield f"buckets      {n_buckets:,}"
     yield f"warming up   {counts['warming_up']:,} (the first model needs {FIRST_MODEL_ROWS})"
-    yield f"scored       {counts['scored']:,}, by {review.processor.pipeline.learner.swaps:,} models in turn"
+    yield f"scored       {counts['scored']:,} (models built: {review.processor.pipeline.learner.swaps:,})"
     if n_failures := review.processor.pipeline.learner.failures:
         yield f"rebuilds     {n_failures:,} failed, as the log says, so an older model or head stayed in use"
     share = review.anomalies / max(1, counts["scored"])
@@ -80,13 +80,13 @@ def _describe_labels(review: Review) -> Iterator[str]:
 
 
 def _describe_readiness(review: Review) -> str:
-    line = f"cannot page  yet at {review.n_unwatched:,} records"
+    line = f"too new      {review.n_unwatched:,} records came before paging was possible"
     pipeline = review.processor.pipeline
     n_unable = pipeline.count_unable_to_page()
     if not n_unable:
         return line
     who = f"{n_unable:,} of {len(pipeline.registry):,} entities" if review.job.has_entities else "the job"
-    return f"{line}, and {who} still cannot: a steady series needs about 100, other streams {LEAST_MODEL_ROWS:,}"
+    return f"{line}, and {who} still cannot page: a series needs about 100, other streams {LEAST_MODEL_ROWS:,}"
 
 
 def _describe_incidents(review: Review, stories: Stories, is_timed: bool) -> Iterator[str]:

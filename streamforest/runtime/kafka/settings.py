@@ -84,7 +84,7 @@ class Settings:
             if problem := _name_problem(name, value) or _value_problem(name, value):
                 raise JobError(f"kafka.{name} {problem}")
         if not given.get("bootstrap_servers"):
-            raise JobError("kafka.bootstrap_servers is required")
+            raise JobError('kafka.bootstrap_servers is required: add `kafka: {bootstrap_servers: "HOST:9092"}`')
         fixed: dict[str, Any] = {name: value for name, (value, _) in _FIXED.items()}
         self._all: dict[str, Any] = _DEFAULTS | given | fixed | prepare_login(given)
         # Batches arrive at the producer compressed, so it need not look for codec packages of its own.

@@ -163,7 +163,7 @@ def score(model: Path, file: str, job: Path | None) -> None:
 @main.command()
 @click.argument("job", type=FILE)
 def check(job: Path) -> None:
-    """Check a JOB's own detector, feature functions and head against their contracts, on made-up rows.
+    """Print the memory that a JOB needs, and try its plugins on made-up rows.
 
     \b
     Example:

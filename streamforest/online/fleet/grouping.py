@@ -32,6 +32,7 @@ _LEAST_HOLD = 5.0  # Seconds.
 _MOST_HOLD = 150.0
 _OUTSIZED = 3.0  # A move that is so many times the members' usual one, in units and in ratio, is a fault of its own.
 _NAMES_SHOWN = 20
+_STORED_CLOSINGS = 1_024  # Each costs a checkpoint about 9 bytes.
 
 
 class _Size(msgspec.Struct):
@@ -65,6 +66,7 @@ class _Fleet(msgspec.Struct):
 class _State(msgspec.Struct):
     waves: list[_Wave] = []
     fleets: list[_Fleet] = []
+    closed: list[str] = []  # The ids of the latest incidents to have closed.
 
 
 class Grouper:
@@ -94,6 +96,9 @@ class Grouper:
         """Whether the passing of time alone could change anything."""
         return bool(self._state.waves)
 
+    def has_lately_closed(self, incident: str) -> bool:
+        return incident in self._state.closed
+
     def take_events(self) -> list[Event]:
         events = self._events
         self._events = []
@@ -103,6 +108,8 @@ class Grouper:
         self.n_received += 1
         self.advance(notice.now)
         if notice.event.event == "close":
+            self._state.closed.append(notice.event.id)
+            del self._state.closed[:-_STORED_CLOSINGS]
             self._close(notice.event)
         elif notice.event.entity is None:
             self._events.append(notice.event)

@@ -65,7 +65,8 @@ class Relay:
     def hand_over(self, notices: Iterable[Notice]) -> None:
         """To this replica's own grouper."""
         for notice in notices:
-            if notice.event.id in self._closed:
+            # A replica that was frozen may send an opening late, after another leader has taken the closing.
+            if notice.event.id in self._closed or self._pipeline.grouper.has_lately_closed(notice.event.id):
                 continue
             self._pipeline.grouper.receive(notice)
             if notice.event.event == "close":

@@ -87,7 +87,10 @@ def _check_illness(illness, by_id):
     if illness.is_hidden:
         if stories:
             yield "mute ignored", str(illness)
-    elif len(stories) != 1:
-        yield "incident counted twice" if stories else "lost incident", str(illness)
+    elif len(stories) > 1:
+        yield "incident counted twice", str(illness)
+    elif not stories:
+        if not illness.is_muted_later:  # Or else the mute may have come before any checkpoint held the opening.
+            yield "lost incident", str(illness)
     elif illness.is_muted_later and {event.get("cause") for event in stories[0]} != {None, "muted"}:
         yield "mute ignored", str(illness)

@@ -196,12 +196,16 @@ class Simulation:
         handler = logging.Handler(logging.WARNING)
         handler.emit = self._note_line
         logger = logging.getLogger("streamforest")
+        level = logger.level
+        logger.setLevel(logging.WARNING)
         logger.addHandler(handler)
         try:
             yield
         finally:
             logger.removeHandler(handler)
+            logger.setLevel(level)
 
     def _note_line(self, record):
-        if record.levelno >= logging.ERROR or "is gone" in record.msg:
+        has_commits = len(self.broker.replicas.commits) == _N_PARTITIONS  # Until then, half a checkpoint may be used.
+        if record.levelno >= logging.ERROR or (has_commits and "is gone" in record.msg):
             self.findings.append(("error in the log", record.getMessage()))

@@ -58,13 +58,13 @@ def make_models(name, n_rows, n_columns, n_jobs, has_missing):
     return models + [Coniferest(n_jobs=n_jobs)] * (stand_in == "IsolationForest" and not has_missing)
 
 
-def best_seconds(call):
-    """By the wall clock, so that threads count. Quick calls are repeated, and all but the slowest run thrice."""
+def best_seconds(call, clock):
+    """Quick calls are repeated, and all but the slowest run thrice."""
     times = []
     while len(times) < 200 and sum(times) < (2 if len(times) < 3 else 0.15):
-        started = time.perf_counter()
+        started = clock()
         call()
-        times.append(time.perf_counter() - started)
+        times.append(clock() - started)
     return min(times)
 
 
@@ -76,6 +76,7 @@ def time_models(name, n_rows=10_000, n_columns=16, form=np.asarray, n_jobs=1, *,
     if "Classifier" in name:
         y = y > np.quantile(y, 0.99 if "Rare" in name else 0.5)
     X = form(X)
+    clock = time.process_time if n_jobs == 1 else time.perf_counter  # Only the wall clock shows what threads gain.
     seconds = []
     for model in make_models(name, len(y), n_columns, n_jobs, np.isnan(np.asarray(X)).any())[: None if peers else 1]:
         table = np.asarray(X) if isinstance(model, Coniferest) else X
@@ -83,12 +84,12 @@ def time_models(name, n_rows=10_000, n_columns=16, form=np.asarray, n_jobs=1, *,
         predict = partial(
             model.transform if "Embedding" in name else partial(answers, model), table[: n_asked or n_rows]
         )
-        seconds.append([best_seconds(fit), best_seconds(predict)])
+        seconds.append([best_seconds(fit, clock), best_seconds(predict, clock)])
     return np.array(seconds)
 
 
 def compare_cases(name, targets):
-    for case in ("100 rows", "float32", "missing"):  # Loads the kernels.
+    for case in ("1 row", "100 rows", "float32", "missing"):  # Loads the kernels.
         time_models(name, **{"n_rows": 300} | CASES[case], peers=False)
     times = [time_models(name, **settings) for settings in CASES.values()]
     ratios = np.array([seconds[1:].min(axis=0) / seconds[0] for seconds in times])

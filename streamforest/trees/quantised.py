@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from streamforest.jit import as_int, inline, kernel
 from streamforest.trees.tables import Floats
-from streamforest.trees.vectors import LINE_BYTES, LINE_WORDS, allocate_lines
+from streamforest.trees.vectors import LINE_BYTES, LINE_WORDS, allocate_lines, prefetch_address
 
 KEY_BITS = 16
+_KEYS_PER_WORD = 4
 MISSING_KEY = 0
 _HIGHEST_KEY = (1 << KEY_BITS) - 1
 _MARGIN = 16  # Thresholds keep this far from both ends, so that the values beyond them all do not tie.
@@ -18,6 +19,7 @@ _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
 _LEAST_RELATIVE_SPAN = 2.0**-20  # For a lone threshold. With much less, the offset would be rounded by whole keys.
 _LEAST_SPAN = 1e-200  # These two keep the grid finite.
 _LARGEST_THRESHOLD = 1e200
+_MOST_PREFETCHED_FEATURES = 256  # Longer rows would leave the cache before their turn.
 
 # (KEY_BITS, n_features, LINE_WORDS): the keys of a block of rows, four to a word. They are placed so that when each key
 # is cut down to one bit, and line k gives bit k of each 16, every row has its bit of a mask.
@@ -71,6 +73,7 @@ def quantise(grid: Grid, X: Floats, keys: Keys) -> None:
             b = min(first + 2, last)
             c = min(first + 4, last)
             d = min(first + 6, last)
+            _prefetch_rows(X, (bit + 1) * LINE_BYTES + _KEYS_PER_WORD * (byte * LINE_WORDS + word))
             for feature in range(n_features):
                 packed = _find_key(grid, feature, X[a, feature]) ^ _ROUNDER_BITS
                 packed |= _find_key(grid, feature, X[b, feature]) << KEY_BITS
@@ -80,6 +83,15 @@ def quantise(grid: Grid, X: Floats, keys: Keys) -> None:
         for feature in range(n_features):
             for word in range(LINE_WORDS):
                 keys[line, feature, word] = words[word, feature]
+
+
+@inline
+def _prefetch_rows(X: Floats, first: int) -> None:
+    """A word's worth. The processor does not foresee reads that skip between short rows."""
+    if X.shape[1] <= _MOST_PREFETCHED_FEATURES:
+        start = as_int(X.ctypes.data) + first * X.strides[0]
+        for offset in range(0, _KEYS_PER_WORD * X.strides[0], LINE_BYTES):
+            prefetch_address(start + offset)
 
 
 @inline

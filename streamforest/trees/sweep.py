@@ -10,16 +10,25 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.jit import inline, kernel
+from streamforest.jit import as_int, inline, kernel
 from streamforest.trees.forest import Forest, find_leaf_ranges
 from streamforest.trees.masks import BLOCK_ROWS, Room, collect_tests, fill_masks
 from streamforest.trees.quantised import quantise
 from streamforest.trees.tables import Floats
 from streamforest.trees.transposing import store_transposed, swap_blocks
-from streamforest.trees.vectors import LINE_BYTES, Lines, allocate_lines, fill_line, load_line, store_line
+from streamforest.trees.vectors import (
+    LINE_BYTES,
+    Lines,
+    allocate_lines,
+    fill_line,
+    load_line,
+    prefetch_address,
+    store_line,
+)
 
 MOST_LEAVES = 256  # So that a leaf's number fits in a byte.
 _BITS = 8
+_STEPS_AHEAD = 24  # Masks are read out of order, so each is asked for in time for the last cache to answer.
 _FIRST, _MIDDLE, _END, _MASK = range(4)
 
 
@@ -57,6 +66,8 @@ def _sweep(
         store_line(reached, 0, fill_line(-1))
         store_line(reached, n_leaves, fill_line(0))
         for split in range(np.uint64(tree_start[tree]), np.uint64(tree_start[tree + 1])):
+            later = min(split + np.uint64(_STEPS_AHEAD), np.uint64(len(steps) - 1))
+            prefetch_address(as_int(masks.ctypes.data) + LINE_BYTES * as_int(steps[later, _MASK]))
             passing = load_line(reached, steps[split, _FIRST]) & load_line(masks, steps[split, _MASK])
             store_line(reached, steps[split, _MIDDLE], passing | load_line(reached, steps[split, _END]))
         _count_lines(reached, n_leaves, leaves, tree * (leaves.shape[1] // LINE_BYTES) + block * _BITS)

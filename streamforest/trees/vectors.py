@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
@@ -23,6 +24,7 @@ LINE_WORDS = 8
 Line: TypeAlias = Any  # A cache line of bits, held in registers. `&`, `|` and `^` take two; `<<` and `>>` shift words.
 Lines = NDArray[np.uint8]  # One after another.
 
+_FOR_WRITING, _KEEP_CLOSE, _AS_DATA = 1, 3, 1  # As LLVM's `prefetch` takes them.
 _WORDS = ir.VectorType(ir.IntType(64), LINE_WORDS)
 _FLOATS = ir.VectorType(ir.DoubleType(), LINE_WORDS)
 
@@ -94,6 +96,20 @@ def store_at(_: Any, array: Any, start: Any, kind: Any) -> Any:
         builder.store(arguments[2], builder.bitcast(address, kind.vector.as_pointer()), align=1)
 
     return types.none(array, start, kind), generate
+
+
+@intrinsic
+def prefetch_address(_: Any, address: Any) -> Any:
+    """Ask for a line ahead of its use. It is only a hint, so any address will do."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, *3 * [cgutils.int32_t]])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], kind)
+        builder.call(function, [pointer, *map(cgutils.int32_t, (_FOR_WRITING, _KEEP_CLOSE, _AS_DATA))])
+        return context.get_dummy_value()
+
+    return types.none(types.intp), generate
 
 
 @intrinsic

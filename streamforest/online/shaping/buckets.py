@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from streamforest.job import Job
@@ -121,6 +122,7 @@ class Buckets:
         }
 
     def restore(self, partition: int, part: Part) -> None:
+        msgspec.convert(part["names"], list[str] if self._job.has_entities else list[int])
         self._reserve_partitions(partition + 1)
         self._store.restore(partition, part)
         self._clock.restore(Share(partition, _NO_SLOTS), part["clock"])

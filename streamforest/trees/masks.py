@@ -73,7 +73,7 @@ class Room(NamedTuple):
     """What `fill_masks` works in."""
 
     keys: Keys
-    index: Lines
+    bit_index: Lines
     ties: NDArray[np.int64]  # One line.
     values: Floats  # (BLOCK_ROWS,)
     ranks: NDArray[np.int64]  # (BLOCK_ROWS,)
@@ -82,7 +82,7 @@ class Room(NamedTuple):
     def allocate(n_features: int) -> "Room":
         return Room(
             keys=allocate_keys(n_features),
-            index=allocate_lines(INDEX_LINES),
+            bit_index=allocate_lines(INDEX_LINES),
             ties=np.empty(LINE_WORDS, np.int64),
             values=np.empty(BLOCK_ROWS),
             ranks=np.empty(BLOCK_ROWS, np.int64),
@@ -95,10 +95,10 @@ def fill_masks(tests: Tests, X: Floats, room: Room, masks: Lines) -> None:
     for used in range(len(tests.feature)):
         first = tests.mask_start[used] + 1
         end = tests.mask_start[used + 1]
-        build_index(room.keys, tests.feature[used], room.index)
+        build_index(room.keys, tests.feature[used], room.bit_index)
         if end - first > _MOST_KEYED_TESTS or not _fill_by_keys(tests, used, X, room, masks):
             _fill_by_ranks(tests, used, X, room, masks)
-        _, missing = compare_key(room.index, MISSING_KEY)
+        _, missing = compare_key(room.bit_index, MISSING_KEY)
         if not is_zero(missing):
             for mask in range(first, end):
                 going_right = missing & fill_line(-np.int64(tests.missing_right[mask]))
@@ -110,7 +110,7 @@ def _fill_by_keys(tests: Tests, used: int, X: Floats, room: Room, masks: Lines) 
     """Gives up, with False, if the keys are too coarse for these rows."""
     n_ties = 0
     for mask in range(np.uint64(tests.mask_start[used] + 1), np.uint64(tests.mask_start[used + 1])):
-        above, tied = compare_key(room.index, as_int(tests.key[mask]))
+        above, tied = compare_key(room.bit_index, as_int(tests.key[mask]))
         store_line(masks, mask, above)
         if not is_zero(tied):
             store_line(room.ties, 0, tied)

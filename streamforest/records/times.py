@@ -21,7 +21,7 @@ _LATEST_SECONDS = 1e11  # The year 5138. A larger number is in a smaller unit.
 _N_SMALLER_UNITS = 3  # Milliseconds, microseconds and nanoseconds.
 _MONTHS = 12
 _DAY_AND_MONTH = re.compile(r"\s*(?P<first>\d\d?)(?P<separator>[/.-])(?P<second>\d\d?)(?P=separator)\d\d")
-_EPOCH = re.compile(r"\s*\d+(\.\d*)?([eE]\+?\d+)?\s*")
+_EPOCH = re.compile(r"\s*\d+(\.\d*)?([eE][+-]?\d+)?\s*")
 # dateutil takes GMT+2 for two hours behind, as POSIX does. JavaScript also adds the zone's name in brackets.
 _ZONE_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC)([+-]\d[\d:]*)(?: \([^()]*\))?", re.IGNORECASE)
 _LONGEST_TEXT = 96  # Room for JavaScript's spelling. dateutil is slow, so it is not given more.

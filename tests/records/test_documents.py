@@ -14,6 +14,8 @@ from streamforest import Job, Processor
 from streamforest.job import Field
 from streamforest.records.absence import is_absent
 from streamforest.records.batch import Batch, Spans
+from streamforest.records.decode import Decoder
+from streamforest.records.faults import NOT_UTF8
 from streamforest.records.fields import FieldReader
 from streamforest.records.formats.dates import read_dates
 from streamforest.records.parsed import MAX_RECORDS
@@ -144,3 +146,33 @@ def test_times_of_logs_mix_with_others():
     wrong = ["30/Feb/2026:00:00:00 +0000", "2100-02-29T00:00:00Z", None]
     seconds = TimeReader(ZoneInfo("Europe/Berlin"), None).read(texts + wrong)
     np.testing.assert_array_equal(seconds, [86_400] * 4 + [np.nan] * 3)
+
+
+@pytest.mark.parametrize("last_line", [b"{}", b"{oops"])
+def test_lines_count_together_towards_the_limit_on_records(last_line):
+    half = b'{"a":1}' * (MAX_RECORDS // 2 + 1)
+    fields = read([b"\n".join([half, half, last_line]), b'{"a": 2}'])
+    assert len(fields.rows) == 2
+    assert list(fields.faults.reasons) == [0]
+
+
+def test_a_bad_line_spares_the_others_after_a_blank_line_from_windows():
+    assert list_numbers(read([b'\r\n{"a": 1}\r\n{"a": oops}\r\n{"a": 3}\r\n'])) == [[1], [None], [3]]
+
+
+@pytest.mark.parametrize("path", ["a", "name"])
+@pytest.mark.parametrize("format", ["json", "msgpack"])
+def test_a_wanted_text_that_is_not_utf8_is_refused(format, path):
+    encode = msgpack.packb if format == "msgpack" else lambda record: json.dumps(record).encode()
+    good = {"a": "1", "name": "cafe"}
+    latin1 = encode(good | {path: "caf?"}).replace(b"?", b"\xe9")
+    fields = read([encode(good), latin1], scalars=["name"], format=format)
+    assert fields.faults.reasons == {1: NOT_UTF8}
+
+
+@pytest.mark.parametrize("time", ["17672256000e-1", "1.7672256E+9", 1767225600, "2026-01-01T00:00:00Z"])
+@pytest.mark.parametrize("neighbour", [1767225601, "2026-01-01T00:00:01Z", None])
+def test_a_time_does_not_depend_on_its_neighbours(time, neighbour):
+    decoder = Decoder(Job.from_dict({"name": "t", "time": "t", "fields": ["a"]}))
+    columns = decoder.decode(as_batch([json.dumps({"a": 1, "t": each}).encode() for each in (time, neighbour)]))
+    assert (columns.rows[0], columns.times[0]) == (0, 1767225600)

@@ -191,15 +191,20 @@ def _split_into_lines(messages: Spans, broken: NDArray[np.intp]) -> tuple[Spans,
 
 
 def _find_lines(message: bytes) -> list[tuple[int, int]]:
-    """The start and length of each that is not blank. None, if a line may be a part of a record that spans several."""
-    if not message.lstrip(b"\n").startswith(b'{"'):
+    """The start and length of each that is not blank.
+
+    There are none if a line may be a part of a record that spans several, or if together they may hold too many.
+    """
+    if not message.lstrip().startswith(b'{"'):
         return []
     found: list[tuple[int, int]] = []
+    max_records = 0
     start = 0
     for line in message.split(b"\n"):
         if line.strip():
             if not found and not line.rstrip().endswith(b"}"):
                 return []
             found.append((start, len(line)))
+            max_records += max(1, line.count(b"{"))
         start += len(line) + 1
-    return found if 1 < len(found) <= MAX_RECORDS else []
+    return found if len(found) > 1 and max_records <= MAX_RECORDS else []

@@ -42,10 +42,9 @@ def _decode_one(token: bytes, format: str) -> Any:
         return None
     try:
         return json.loads(token.decode()) if format == "json" else _DECODERS[format].decode(token)
-    except UnicodeError:
-        return GARBLED
-    except (ValueError, RecursionError, OverflowError):
-        return UNREAD
+    except (ValueError, RecursionError, OverflowError) as error:
+        is_text_invalid = isinstance(error, UnicodeError) or "UTF-8" in str(error)  # msgspec has no type for it.
+        return GARBLED if is_text_invalid else UNREAD
 
 
 @kernel

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import kernel
+from streamforest.records.buffers import as_array
 from streamforest.trees.tables import Floats
 
 NULL = -1
@@ -47,7 +48,7 @@ class Spans(NamedTuple):
     @classmethod
     def join(cls, parts: Sequence["Spans"]) -> "Spans":
         """In a buffer that holds nothing else."""
-        data = b"".join([_gather(np.frombuffer(part.data, np.uint8), part.starts, part.lengths).data for part in parts])
+        data = b"".join([_gather(as_array(part.data), part.starts, part.lengths).data for part in parts])
         lengths = np.concatenate([part.lengths for part in parts])
         return cls(data, _find_starts(lengths), lengths)
 

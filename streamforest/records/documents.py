@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from streamforest.records.absence import UNPARSED, UNREADABLE, find_marked, has_mark, is_absent
 from streamforest.records.batch import Spans
+from streamforest.records.buffers import as_array
 from streamforest.records.faults import NOT_UTF8, Faults
 from streamforest.records.formats.dates import is_utc, read_dates_at
 from streamforest.records.parsed import Fields
 from streamforest.records.scanner.batches import Scanned, Scanner
-from streamforest.records.scanner.tokens import GARBLED, UNREAD, decode_tokens
+from streamforest.records.scanner.tokens import INVALID_UTF8, UNDECODABLE, decode_tokens
 from streamforest.records.values import Coded, Numbers, as_numbers, as_scalars
 from streamforest.trees.tables import Floats
 
@@ -88,7 +89,7 @@ class DocumentReader:
         times = scanned.numbers[:, column].copy()
         if format == "json" and not _are_epoch_numbers(times) and has_mark(times, UNPARSED).all():
             starts, ends = scanned.tokens[column]
-            times = read_dates_at(np.frombuffer(data, np.uint8), starts + 1, ends - 1, self._is_utc)  # Without quotes.
+            times = read_dates_at(as_array(data), starts + 1, ends - 1, self._is_utc)  # Without quotes.
         return times if _are_epoch_numbers(times) else None
 
     def _check_vector(self, name: str, size: int, scanned: Scanned, numbers: Floats, faults: Faults) -> None:
@@ -118,8 +119,9 @@ def _decode(
 ) -> Coded:
     """What cannot be read is an empty text. `records` are those of the tokens, unless each record has one."""
     values, is_whole = decode_tokens(data, starts, ends, format)
-    if not is_whole:
-        garbled = np.flatnonzero(np.array([value is GARBLED for value in values.distinct])[values.codes])
-        faults.add((garbled if records is None else records[garbled]).tolist(), NOT_UTF8)
-        return Coded(values.codes, ["" if value in (GARBLED, UNREAD) else value for value in values.distinct])
-    return values
+    if is_whole:
+        return values
+    is_invalid = np.array([value is INVALID_UTF8 for value in values.distinct])
+    invalid = np.flatnonzero(is_invalid[values.codes])
+    faults.add((invalid if records is None else records[invalid]).tolist(), NOT_UTF8)
+    return Coded(values.codes, ["" if value in (INVALID_UTF8, UNDECODABLE) else value for value in values.distinct])

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from streamforest.jit import kernel
 from streamforest.job import Format
 from streamforest.records.batch import Spans
+from streamforest.records.buffers import as_array
 from streamforest.records.ids import Ids
 
 _JSON = msgspec.json.Encoder()
@@ -135,7 +136,7 @@ def _encode_json(results: ResultColumns) -> tuple[NDArray[np.uint8], NDArray[np.
     blocks.append(shared + b"}\n")
 
     n_rows = len(results.ids)
-    text = np.frombuffer(b"".join([b"\n", *blocks]), np.uint8)
+    text = as_array(b"".join([b"\n", *blocks]))
     most_bytes = len(text) + n_rows * sum(map(len, blocks[::2]))
     return _splice(text, np.flatnonzero(text == _NEWLINE), len(blocks), n_rows, most_bytes)
 

@@ -19,7 +19,7 @@ from streamforest.records.connect import Convert, JsonSchema, convert_variable_d
 from streamforest.records.debezium import DELETED, is_change, open_change
 from streamforest.records.framing import FIRST_BYTES, measure_prefix, prefixed_values, read_schema_id, strip_prefixes
 from streamforest.records.parsed import Fields
-from streamforest.records.searching import Signs, find_holding, find_opening
+from streamforest.records.searching import Prefilter, find_holding, find_opening
 from streamforest.records.wanted import Wanted, find_holder
 
 _CACHED_SCHEMAS = 64  # A topic has a schema for each version of each of its tables.
@@ -66,13 +66,13 @@ class Envelopes:
         self._codec = _CODECS[format]
         self._keys = {name: self._codec.encode(name) for name in ("schema", "payload", "before", "op", DELETED)}
         self._names_envelope = bool(wanted.first_keys & {"payload", *_CHANGE_KEYS})
-        self._signs = Signs(FIRST_BYTES, (self._keys["schema"], self._keys["before"]), self._keys[DELETED])
+        self._prefilter = Prefilter(FIRST_BYTES, (self._keys["schema"], self._keys["before"]), self._keys[DELETED])
         self._plan = lru_cache(_CACHED_SCHEMAS)(self._make_plan)
         self._text_decimals: set[str] = set()  # Paths that have had a number as text, which base64 could not spell.
 
     def may_be_in(self, batch: Batch) -> bool:
         """A quick look, after which most batches need not be opened."""
-        return self._names_envelope or bool(batch.schemas) or self._signs.may_be_in(batch.values)
+        return self._names_envelope or bool(batch.schemas) or self._prefilter.may_be_in(batch.values)
 
     def open(self, batch: Batch) -> Opened:
         values = strip_prefixes(batch.values) if self._format == "json" else batch.values

@@ -12,6 +12,7 @@ from uuid import UUID
 import numpy as np
 
 from streamforest.records.batch import Batch, Spans
+from streamforest.records.buffers import as_array
 from streamforest.records.headers import SCHEMA_HEADER, read_headers
 
 SchemaId = int | UUID
@@ -60,7 +61,7 @@ def strip_prefixes(values: Spans) -> Spans:
     """For JSON, which never starts as a prefix does. No bytes are copied."""
     if not values.data:
         return values
-    first_bytes = np.frombuffer(values.data, np.uint8).take(values.starts, mode="clip")
+    first_bytes = as_array(values.data).take(values.starts, mode="clip")
     if not ((first_bytes <= _GUID_MAGIC) & (values.lengths > 0)).any():
         return values
     sizes = np.zeros(len(first_bytes), np.int64)
@@ -71,7 +72,7 @@ def strip_prefixes(values: Spans) -> Spans:
 
 def find_schema_ids(batch: Batch) -> set[SchemaId]:
     values = prefixed_values(batch, has_indexes=True)
-    data = np.frombuffer(values.data, np.uint8)
+    data = as_array(values.data)
 
     def bytes_after(magic: int) -> Any:
         size = _PREFIX_BYTES[magic]

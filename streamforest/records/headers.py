@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
 from streamforest.records.batch import NULL, Spans
-from streamforest.records.varints import Bytes, as_array, byte_at, read_varint, varint_size, write_varint
+from streamforest.records.buffers import Bytes, as_array, byte_at
+from streamforest.records.varints import read_varint, varint_size, write_varint
 
 SCHEMA_HEADER = b"__value_schema_id"
 MAX_PASSED_BYTES = 8 * 1024  # Of one record's headers, so that they cannot make its result too large to send.

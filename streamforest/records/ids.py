@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel_in_place
+from streamforest.records.buffers import as_array
 
 _NEWLINE, _SLASH, _ZERO = b"\n/0"
-_MOST_DIGITS = 20  # Of a 64-bit number.
+_MAX_DIGITS = 20  # Of a 64-bit number.
 
 
 class RecordIds:
@@ -35,8 +36,8 @@ class RecordIds:
 
     def spell(self) -> memoryview:
         """A line for each. A topic's name holds nothing that JSON would escape."""
-        topic = np.frombuffer(self._topic.encode(), np.uint8)
-        lines = np.empty(len(self._offsets) * (len(topic) + 3 * _MOST_DIGITS + 4), np.uint8)
+        topic = as_array(self._topic.encode())
+        lines = np.empty(len(self._offsets) * (len(topic) + 3 * _MAX_DIGITS + 4), np.uint8)
         start = _spell_ids(topic, self._partitions, self._offsets, self._parts, lines)
         return lines.data[start:]
 

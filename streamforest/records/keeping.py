@@ -11,6 +11,7 @@ import numpy as np
 from streamforest.job import MAX_PATH_PARTS
 from streamforest.job.sections import OMITTED
 from streamforest.records.batch import Spans
+from streamforest.records.buffers import as_array
 from streamforest.records.encode import define_object
 from streamforest.records.values import as_plain
 
@@ -66,7 +67,7 @@ class KeptWriter:
 
 def split_lines(lines: bytes) -> Spans:
     """Each with its line break."""
-    spans = Spans.of_lines(lines, np.flatnonzero(np.frombuffer(lines, np.uint8) == ord("\n")))
+    spans = Spans.of_lines(lines, np.flatnonzero(as_array(lines) == ord("\n")))
     return spans._replace(lengths=spans.lengths + 1)
 
 

@@ -5,43 +5,42 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel, kernel_in_place
 from streamforest.records.batch import Spans
-
-_Bytes = NDArray[np.uint8]
+from streamforest.records.buffers import Bytes, as_array
 
 
 def find_opening(values: Spans, key: bytes) -> NDArray[np.bool_]:
     """The messages that have `key` right after their first byte."""
-    return _find_opening(_as_array(values.data), values.starts, values.lengths, _as_array(key))
+    return _find_opening(as_array(values.data), values.starts, values.lengths, as_array(key))
 
 
 def find_holding(values: Spans, key: bytes) -> NDArray[np.bool_]:
     """The messages that have `key` anywhere. It has four bytes or more."""
     if len(values.starts):
-        stretch = _as_array(values.data)[values.starts.min() : (values.starts + values.lengths).max()]
-        if _may_hold(stretch, _as_array(key)):
+        stretch = as_array(values.data)[values.starts.min() : (values.starts + values.lengths).max()]
+        if _may_hold(stretch, as_array(key)):
             return np.array([key in (message or b"") for message in values.to_list()])
     return np.zeros(len(values.starts), np.bool_)
 
 
-class Signs:
-    """One of `first_bytes`, either of `openings` right after the first byte, or `key` anywhere."""
+class Prefilter:
+    """A message may match if it has one of `first_bytes`, one of `openings` after its first byte, or `key`."""
 
     def __init__(self, first_bytes: bytes, openings: tuple[bytes, bytes], key: bytes) -> None:
-        self._signs = tuple(map(_as_array, (first_bytes, *openings, key)))
+        self._patterns = tuple(map(as_array, (first_bytes, *openings, key)))
 
     def may_be_in(self, values: Spans) -> bool:
-        return _may_have_signs(_as_array(values.data), values.starts, values.lengths, *self._signs)
+        return _may_match(as_array(values.data), values.starts, values.lengths, *self._patterns)
 
 
 @kernel_in_place
-def _may_have_signs(
-    data: _Bytes,
+def _may_match(
+    data: Bytes,
     starts: NDArray[np.int64],
     lengths: NDArray[np.int64],
-    first_bytes: _Bytes,
-    opening: _Bytes,
-    other_opening: _Bytes,
-    key: _Bytes,
+    first_bytes: Bytes,
+    opening: Bytes,
+    other_opening: Bytes,
+    key: Bytes,
 ) -> bool:
     first, end = len(data), 0
     for row in range(len(starts)):
@@ -59,21 +58,15 @@ def _may_have_signs(
 
 
 @inline
-def _opens_with(message: _Bytes, key: _Bytes) -> bool:
+def _opens_with(message: Bytes, key: Bytes) -> bool:
     size = 0
     while size < min(len(key), len(message) - 1) and message[1 + size] == key[size]:
         size += 1
     return size == len(key)
 
 
-def _as_array(data: bytes) -> _Bytes:
-    return np.frombuffer(data, np.uint8)
-
-
 @kernel
-def _find_opening(
-    data: _Bytes, starts: NDArray[np.int64], lengths: NDArray[np.int64], key: _Bytes
-) -> NDArray[np.bool_]:
+def _find_opening(data: Bytes, starts: NDArray[np.int64], lengths: NDArray[np.int64], key: Bytes) -> NDArray[np.bool_]:
     is_opening = np.zeros(len(starts), np.bool_)
     for row in range(len(starts)):
         is_opening[row] = _opens_with(data[starts[row] : starts[row] + max(lengths[row], 0)], key)
@@ -81,7 +74,7 @@ def _find_opening(
 
 
 @kernel_in_place
-def _may_hold(data: _Bytes, key: _Bytes) -> bool:
+def _may_hold(data: Bytes, key: Bytes) -> bool:
     """Compares four of the key's bytes, without a branch, so that SIMD does it many times as fast as `bytes.find`."""
     last = len(key) - 1
     seconds = data[1:]

@@ -16,12 +16,11 @@ from numpy.typing import NDArray
 
 from streamforest.jit import kernel
 from streamforest.records.absence import ABSENT, UNREADABLE
+from streamforest.records.formats.hashing import EMPTY_HASH, add_byte
 from streamforest.trees.sampling import draw_fraction
 from streamforest.trees.tables import Floats
 
 MAX_TEXT_LENGTH = 256  # Of the texts that are remembered: entities, classes and categories.
-_FNV_OFFSET_BASIS = 0xCBF29CE484222325
-_FNV_PRIME = 0x100000001B3
 _KEPT_NUMBER_TEXTS = 8_192  # Enough for the milliseconds that most requests take.
 _LONGEST_KEPT_TEXT = 64
 # So many values hardly repeat only if there are tens of thousands, which is more than a batch holds.
@@ -212,9 +211,9 @@ def _hash_letters(letters: NDArray[np.uint32], lengths: NDArray[np.int64]) -> Fl
     state = np.empty(1, np.uint64)
     start = 0
     for row in range(len(lengths)):
-        state[0] = _FNV_OFFSET_BASIS
+        state[0] = EMPTY_HASH
         for letter in letters[start : start + lengths[row]]:
-            state[0] = (state[0] ^ np.uint64(letter)) * np.uint64(_FNV_PRIME)
+            state[0] = add_byte(state[0], letter)
         hashes[row] = draw_fraction(state)
         start += lengths[row]
     return hashes

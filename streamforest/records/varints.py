@@ -1,21 +1,9 @@
-"""Bytes as kernels read them, and the integers of varying length in Kafka's records and their headers."""
+"""The integers of varying length in Kafka's records and their headers."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamforest.jit import as_int, inline
-
-Bytes = NDArray[np.uint8]
-
-
-def as_array(data: bytes | bytearray) -> Bytes:
-    return np.frombuffer(data, np.uint8)
-
-
-@inline
-def byte_at(data: Bytes, position: int) -> int:
-    """An unsigned index spares the test for a negative one."""
-    return as_int(data[np.uint64(position)])
+from streamforest.jit import inline
+from streamforest.records.buffers import Bytes, byte_at
 
 
 @inline

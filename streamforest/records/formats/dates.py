@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
-
-Bytes = NDArray[np.uint8]
+from streamforest.records.buffers import Bytes, as_array
 
 _SPACE, _PLUS, _MINUS, _DOT, _SLASH, _ZERO, _NINE, _COLON, _T, _Z, _OPEN, _CLOSE = b" +-./09:TZ[]"
-_MONTH_NAMES = np.frombuffer(b"JanFebMarAprMayJunJulAugSepOctNovDec", np.uint8).reshape(12, 3)
+_MONTH_NAMES = as_array(b"JanFebMarAprMayJunJulAugSepOctNovDec").reshape(12, 3)
 _DAYS_BEFORE_MONTH = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 _FIRST_YEAR = 1970
 _LAST_YEAR = 2200  # A float holds the microseconds until then exactly.
@@ -28,7 +27,7 @@ def read_dates(texts: list[str], *, is_utc: bool) -> NDArray[np.float64]:
 
     A time without an offset is read only if `is_utc`. As in `datetime`, what is finer than a microsecond is cut off.
     """
-    data = np.frombuffer("".join(texts).encode("ascii", "replace"), np.uint8)
+    data = as_array("".join(texts).encode("ascii", "replace"))
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     ends = np.cumsum(lengths)
     return read_dates_at(data, ends - lengths, ends, is_utc)

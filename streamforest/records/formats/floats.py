@@ -5,7 +5,7 @@ import numpy as np
 from streamforest.jit import as_int, inline
 from streamforest.records.formats.bits import count_leading_zeros, multiply_high
 
-MOST_DIGITS = 19  # That always fit in 64 bits.
+MAX_DIGITS = 19  # That always fit in 64 bits.
 
 _EXACT_POWERS = np.array([float(10**power) for power in range(23)])  # All that a float holds exactly.
 _LARGEST_EXACT = np.uint64(2**53)

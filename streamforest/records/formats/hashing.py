@@ -6,21 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.jit import as_int, inline, kernel
-
-Bytes = NDArray[np.uint8]
+from streamforest.jit import inline, kernel
+from streamforest.records.buffers import Bytes, as_array
 
 UNWANTED = -1
-EMPTY_HASH = np.uint64(0xCBF29CE484222325)
+EMPTY_HASH = np.uint64(0xCBF29CE484222325)  # FNV's offset basis.
 _FNV_PRIME = np.uint64(0x100000001B3)
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio.
 _SLOT = np.dtype([("hash", "u8"), ("column", "i8")])
 _SLOTS_PER_PATH = 8  # So that the search for an unwanted key nearly always ends at its first slot.
 
 
 def index_paths(paths: Sequence[str]) -> NDArray[Any]:
     """From each path's hash to its place. A forged hash gains a producer nothing that the path itself would not."""
-    hashes = [_hash_path(np.frombuffer(path.encode(), np.uint8)) for path in paths]
+    hashes = [_hash_path(as_array(path.encode())) for path in paths]
     return index_hashes(np.array(hashes, np.uint64), np.arange(len(paths)))
 
 
@@ -74,20 +73,5 @@ def add_bytes(hashed: np.uint64, text: Bytes) -> np.uint64:
 
 @inline
 def mix(hashed: np.uint64) -> np.uint64:
-    mixed = (hashed ^ (hashed >> np.uint64(32))) * _MIXER
+    mixed = (hashed ^ (hashed >> np.uint64(32))) * MIXER
     return mixed ^ (mixed >> np.uint64(32))
-
-
-@inline
-def byte_at(data: Bytes, place: int) -> int:
-    """An unsigned index spares the test for a negative one."""
-    return as_int(data[np.uint64(place)])
-
-
-@inline
-def load_word(data: Bytes, start: int) -> np.uint64:
-    """Eight bytes, the lowest first. It compiles to one instruction."""
-    word = np.uint64(0)
-    for index in range(8):
-        word |= np.uint64(data[np.uint64(start) + np.uint64(index)]) << np.uint64(8 * index)
-    return word

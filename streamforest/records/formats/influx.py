@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from streamforest.records.absence import ABSENT
 from streamforest.records.batch import Batch
+from streamforest.records.buffers import as_array
 from streamforest.records.faults import NOT_UTF8, Faults
 from streamforest.records.formats.hashing import index_paths
 from streamforest.records.formats.influx_lines import FIELD, MEASUREMENT, PROBLEMS, TAG, scan
@@ -68,7 +69,7 @@ class InfluxReader:
     def _read_numbers(self, data: bytes, hits: NDArray[Any], n_lines: int) -> Floats:
         starts = np.ascontiguousarray(hits["start"])
         ends = np.ascontiguousarray(hits["end"])
-        values = parse_decimals(np.frombuffer(data, np.uint8), starts, ends, hits["kind"] == FIELD)
+        values = parse_decimals(as_array(data), starts, ends, hits["kind"] == FIELD)
         unusual = np.flatnonzero(np.isnan(values))
         if len(unusual):
             codes, distinct = _decode(data, hits[unusual])
@@ -110,9 +111,7 @@ def read_influx_samples(batch: Batch, rows: NDArray[np.intp]) -> Iterator[Sample
 def is_line_protocol(message: bytes) -> bool:
     """Whether it has a line, and most of its lines can be read."""
     lengths = np.array([len(message)])
-    lines, hits = scan(
-        np.frombuffer(message, np.uint8), np.zeros(1, np.int64), lengths, index_paths([]), wants_all=True
-    )
+    lines, hits = scan(as_array(message), np.zeros(1, np.int64), lengths, index_paths([]), wants_all=True)
     fields = hits[hits["kind"] == FIELD]
     codes, distinct = _decode(message, fields)
     is_value = np.array([value is not None and not isinstance(value, _Word) for value in distinct], np.bool_)
@@ -123,7 +122,7 @@ def _scan(
     batch: Batch, rows: NDArray[np.intp], slots: NDArray[Any], *, wants_all: bool = False
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     values = batch.values.take(rows)
-    return scan(np.frombuffer(values.data, np.uint8), values.starts, values.lengths, slots, wants_all=wants_all)
+    return scan(as_array(values.data), values.starts, values.lengths, slots, wants_all=wants_all)
 
 
 def _refuse(
@@ -158,7 +157,7 @@ def _decode(data: bytes, hits: NDArray[Any]) -> tuple[NDArray[np.intp], list[Any
             continue
         starts = hits["start"][is_own]
         ends = hits["end"][is_own]
-        own_codes, firsts = factorize_words(np.frombuffer(data, np.uint8), starts, ends)
+        own_codes, firsts = factorize_words(as_array(data), starts, ends)
         codes[is_own] = own_codes + len(distinct)
         for start, end in zip(starts[firsts].tolist(), ends[firsts].tolist(), strict=True):
             try:

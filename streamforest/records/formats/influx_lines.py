@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import as_int, inline, kernel_in_place
+from streamforest.records.buffers import Bytes
 from streamforest.records.formats.bits import WINDOW_BYTES, count_ones, count_trailing_zeros, mark_between
-from streamforest.records.formats.hashing import EMPTY_HASH, UNWANTED, Bytes, add_byte, find_column, mix
+from streamforest.records.formats.hashing import EMPTY_HASH, UNWANTED, add_byte, find_column, mix
 
 # What a hit is.
 MEASUREMENT = 0

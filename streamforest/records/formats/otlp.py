@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from streamforest.records.absence import ABSENT
 from streamforest.records.batch import Batch, Spans
+from streamforest.records.buffers import as_array
 from streamforest.records.faults import Faults, describe_error
 from streamforest.records.formats.hashing import UNWANTED, index_paths
 from streamforest.records.formats.otlp_attributes import SetReader, Sets, parse_point, parse_resource, parse_scope
@@ -80,7 +81,7 @@ class _PointReader:
         )
 
     def _scan(self, messages: Spans) -> Scan:
-        data = np.frombuffer(messages.data, np.uint8)
+        data = as_array(messages.data)
         sizes = [int(messages.lengths.sum()) // n_bytes for n_bytes in _BYTES_PER_ROW]
         while True:
             runs, points, records = (

@@ -11,6 +11,7 @@ from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
 from opentelemetry.proto.metrics.v1 import metrics_pb2
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
+from streamforest.records.buffers import as_array
 from streamforest.records.formats.otlp_layout import EXPONENTIAL_ATTRIBUTES, HISTOGRAM_ATTRIBUTES
 from streamforest.records.formats.words import factorize_words
 from streamforest.records.values import Coded
@@ -58,7 +59,7 @@ class SetReader(dict[bytes, Attributes]):
         self._n_bytes = 0
 
     def read(self, data: bytes, starts: NDArray[np.int64], ends: NDArray[np.int64]) -> Sets:
-        codes, firsts = factorize_words(np.frombuffer(data, np.uint8), starts, ends)
+        codes, firsts = factorize_words(as_array(data), starts, ends)
         bounds = zip(starts[firsts].tolist(), ends[firsts].tolist(), strict=True)
         return Sets(codes, [self[data[start:end]] for start, end in bounds])
 

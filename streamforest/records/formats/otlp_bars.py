@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from streamforest.jit import inline, kernel_in_place
-from streamforest.records.formats.hashing import Bytes, load_word
+from streamforest.records.buffers import Bytes, load_word
 from streamforest.records.formats.otlp_layout import (
     BAR_COUNTS,
     BOUNDS,

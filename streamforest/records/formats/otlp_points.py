@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel_in_place
-from streamforest.records.formats.hashing import EMPTY_HASH, UNWANTED, Bytes, add_bytes, find_column, load_word, mix
+from streamforest.records.buffers import Bytes, as_array, load_word
+from streamforest.records.formats.hashing import EMPTY_HASH, UNWANTED, add_bytes, find_column, mix
 from streamforest.records.formats.otlp_bars import add_bars, add_exponential_bars, add_record
 from streamforest.records.formats.otlp_layout import (
     AMOUNT,
@@ -52,8 +53,8 @@ from streamforest.records.formats.otlp_layout import (
 from streamforest.records.formats.otlp_wire import MALFORMED, find_field, read_double, read_field, read_varint
 from streamforest.records.marks import BAR, READING, SUM
 
-_COUNT_SUFFIX = np.frombuffer(SUFFIXES[OWN_COUNT].encode(), np.uint8)
-_SUM_SUFFIX = np.frombuffer(SUFFIXES[OWN_SUM].encode(), np.uint8)
+_COUNT_SUFFIX = as_array(SUFFIXES[OWN_COUNT].encode())
+_SUM_SUFFIX = as_array(SUFFIXES[OWN_SUM].encode())
 _NANOSECONDS = 1e9
 
 

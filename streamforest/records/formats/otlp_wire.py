@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from streamforest.jit import inline
-from streamforest.records.formats.hashing import Bytes, load_word
+from streamforest.records.buffers import Bytes, load_word
 
 VARINT = 0
 FIXED = 1  # Of 64 bits.

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
+from streamforest.records.buffers import Bytes, load_word
 from streamforest.records.formats.floats import make_float
-from streamforest.records.formats.hashing import Bytes, load_word
 
 Places = NDArray[np.int64]
 

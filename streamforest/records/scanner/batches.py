@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from streamforest.jit import kernel
 from streamforest.records.batch import Spans
+from streamforest.records.buffers import Bytes, as_array
 from streamforest.records.faults import NOT_UTF8
 from streamforest.records.formats.bits import WINDOW_BYTES
-from streamforest.records.formats.hashing import Bytes
 from streamforest.records.parsed import MAX_RECORDS, TOO_MANY_RECORDS
 from streamforest.records.scanner.cells import (
     KNOWN_KEY,
@@ -31,7 +31,7 @@ from streamforest.trees.tables import Floats
 
 _PADDING = 2 * WINDOW_BYTES  # Zeros after a message. A window may start a few bytes past its end.
 _SPARE_ROOM = 1.25  # For records, over what the last batch needed. With too little, a batch is scanned twice.
-_MOST_SPARE_CELLS = 1 << 24  # So that one odd batch does not make the next ask for much memory.
+_MAX_SPARE_CELLS = 1 << 24  # So that one odd batch does not make the next ask for much memory.
 _REASONS = {
     TOO_DEEP: f"the record is nested too deeply: over {MAX_DEPTH:,} levels",
     NO_OBJECT: "wrong type in the record: expected an object",
@@ -82,8 +82,8 @@ class Scanner:
     def _scan_whole(self, messages: Spans, format: str) -> Scanned:
         n_messages = len(messages.starts)
         n_spare = math.ceil(n_messages * (self._records_per_message - 1) * _SPARE_ROOM)
-        room = n_messages + min(n_spare, _MOST_SPARE_CELLS // (len(self._columns) + 1))
-        data = np.frombuffer(messages.data, np.uint8)
+        room = n_messages + min(n_spare, _MAX_SPARE_CELLS // (len(self._columns) + 1))
+        data = as_array(messages.data)
         tree = self._tree
         while True:
             numbers = np.empty((room, len(self._columns)))

@@ -7,8 +7,9 @@ import numpy as np
 
 from streamforest.jit import as_int, inline, kernel_in_place
 from streamforest.records.absence import UNPARSED, UNREADABLE
+from streamforest.records.buffers import Bytes, as_array, byte_at
 from streamforest.records.formats.bits import WINDOW_BYTES, count_trailing_zeros, mark_different
-from streamforest.records.formats.hashing import UNWANTED, Bytes, byte_at
+from streamforest.records.formats.hashing import UNWANTED
 from streamforest.records.scanner.cells import (
     KNOWN_KEYS,
     MALFORMED,
@@ -39,8 +40,8 @@ from streamforest.records.scanner.paths import find_element, find_member
 BATCH_KEY = "metrics"  # The only member of Telegraf's batch.
 
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY, _COMMA, _COLON = b"{}[],:"
-_QUOTED_BATCH_KEY = np.frombuffer(f'"{BATCH_KEY}"'.encode(), np.uint8)
-_BYTE_ORDER_MARK = np.frombuffer("\ufeff".encode(), np.uint8)
+_QUOTED_BATCH_KEY = as_array(f'"{BATCH_KEY}"'.encode())
+_BYTE_ORDER_MARK = as_array("\ufeff".encode())
 _DEPTH_IN_BATCH = 2
 _NO_BATCH = -1  # In place of a problem: the object has another member.
 _IN_OBJECT = -1  # In place of an element's index.

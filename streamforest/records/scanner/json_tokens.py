@@ -8,16 +8,16 @@ import numpy as np
 
 from streamforest.jit import as_int, inline, kernel_in_place
 from streamforest.records.absence import UNPARSED
+from streamforest.records.buffers import Bytes, byte_at, load_word
 from streamforest.records.formats.bits import WINDOW_BYTES, count_trailing_zeros, mark_between
-from streamforest.records.formats.floats import MOST_DIGITS, make_float
-from streamforest.records.formats.hashing import Bytes, byte_at, load_word
+from streamforest.records.formats.floats import MAX_DIGITS, make_float
 
 INVALID = -1
 QUOTE = ord('"')
 
 _TAB, _NEWLINE, _RETURN, _SPACE, _PLUS, _MINUS, _DOT, _ZERO, _NINE, _BACKSLASH, _E, _U = b"\t\n\r +-.09\\eu"
 _LOWER_CASE = 0x20  # The bit.
-_LONGEST_EXPONENT = 4  # In digits. Longer ones are left to the slower reader.
+_MAX_EXPONENT_DIGITS = 4  # Longer ones are left to the slower reader.
 _POWERS_OF_TEN = np.array([10**power for power in range(9)], np.uint64)
 _SIGNS = np.array([1.0, -1.0])
 
@@ -151,7 +151,7 @@ def read_number(text: Bytes, start: int, is_wanted: bool) -> tuple[int, float]:
         return end, np.nan
 
     n_decimals = max(last - dot - 1, 0)
-    if dot - first + n_decimals > MOST_DIGITS and _count_significant(text, first, last) > MOST_DIGITS:
+    if dot - first + n_decimals > MAX_DIGITS and _count_significant(text, first, last) > MAX_DIGITS:
         return end, UNPARSED
     digits = _append_digits(np.uint64(0), text, first, dot)
     if n_decimals:
@@ -183,7 +183,7 @@ def _read_exponent(text: Bytes, place: int) -> tuple[int, int]:
     end = _skip_digits(text, first)
     if end == first:
         return INVALID, 0
-    if end - first > _LONGEST_EXPONENT:
+    if end - first > _MAX_EXPONENT_DIGITS:
         return end, 1 << 40  # Past what `make_float` takes, however many decimals there are.
     power = as_int(_append_digits(np.uint64(0), text, first, end))
     return end, -power if sign == _MINUS else power

@@ -7,8 +7,9 @@ import numpy as np
 
 from streamforest.jit import as_int, inline, kernel_in_place
 from streamforest.records.absence import UNPARSED, UNREADABLE
+from streamforest.records.buffers import Bytes, byte_at, load_word
 from streamforest.records.formats.bits import swap_bytes
-from streamforest.records.formats.hashing import UNWANTED, Bytes, byte_at, load_word
+from streamforest.records.formats.hashing import UNWANTED
 from streamforest.records.scanner.cells import (
     MALFORMED,
     MAX_DEPTH,

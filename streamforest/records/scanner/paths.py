@@ -14,17 +14,16 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
 from streamforest.records.batch import Spans
+from streamforest.records.buffers import Bytes, as_array, load_word
 from streamforest.records.formats.bits import multiply_high
-from streamforest.records.formats.hashing import Bytes, find_column, index_hashes, load_word
+from streamforest.records.formats.hashing import MIXER, find_column, index_hashes
 
 Path = tuple[str, ...]  # Its parts. The record itself has none.
 
 _INDEX = re.compile(r"[0-9]{1,9}")
 _BRACKETS = re.compile(r"\[([0-9]{1,9})\]")
 _STEP = re.compile(r"\.|\[(?=[0-9]{1,9}\])")
-# Odd numbers with about as many ones as zeros.
-_SEED = np.uint64(0xD1342543DE82EF95)
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_SEED = np.uint64(0xD1342543DE82EF95)  # Odd, with about as many ones as zeros.
 _WORD_BYTES = 8
 
 
@@ -51,7 +50,7 @@ class PathTree:
                 if _INDEX.fullmatch(key):
                     elements[parent, int(key)] = nodes[inner]
         texts = Spans.of([key.encode(errors="surrogatepass") for _, key in keys])
-        padded = np.frombuffer(texts.data + bytes(_WORD_BYTES), np.uint8)
+        padded = as_array(texts.data + bytes(_WORD_BYTES))
         parents = np.array([parent for parent, _ in keys], np.int64)
         indices = np.array(list(elements), np.int64).reshape(-1, 2)
         hashes = _hash_steps(parents, padded, texts.starts, texts.lengths, indices)
@@ -117,5 +116,5 @@ def _hash_index(parent: int, index: int) -> np.uint64:
 
 @inline
 def _add_word(hashed: np.uint64, word: np.uint64) -> np.uint64:
-    mixed: np.uint64 = multiply_high(hashed ^ word, _MIXER) ^ ((hashed ^ word) * _MIXER)
+    mixed: np.uint64 = multiply_high(hashed ^ word, MIXER) ^ ((hashed ^ word) * MIXER)
     return mixed

@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import kernel
-from streamforest.records.formats.hashing import Bytes
+from streamforest.records.buffers import Bytes, as_array
 from streamforest.records.formats.words import Places, factorize_words
 from streamforest.records.values import Coded
 
 # In place of a value. Neither JSON nor MessagePack can hold these.
-GARBLED = object()  # Its text is not UTF-8.
-UNREAD = object()  # Python cannot hold it, for its depth or its digits.
+INVALID_UTF8 = object()
+UNDECODABLE = object()  # Python cannot hold it, for its depth or its digits.
 
 _DECODERS: dict[str, Any] = {"json": msgspec.json.Decoder(), "msgpack": msgspec.msgpack.Decoder()}
-_JSON_NULL = np.frombuffer(b"null", np.uint8)
-_MESSAGEPACK_NIL = np.frombuffer(b"\xc0", np.uint8)
+_JSON_NULL = as_array(b"null")
+_MESSAGEPACK_NIL = as_array(b"\xc0")
 _MESSAGEPACK_ARRAY = 0xDD  # A count of four bytes follows.
 _FRAMING_BYTES = 6  # That mark and its count, and room for the bracket that only JSON keeps.
 _OPEN, _COMMA, _CLOSE = b"[,]"
@@ -26,7 +26,7 @@ _OPEN, _COMMA, _CLOSE = b"[,]"
 
 def decode_tokens(data: bytes, starts: Places, ends: Places, format: str) -> tuple[Coded, bool]:
     """The values, with None for an empty token, and whether all could be read. Each distinct one is decoded once."""
-    buffer = np.frombuffer(data, np.uint8)
+    buffer = as_array(data)
     codes, firsts = factorize_words(buffer, starts, ends)
     try:
         array = _join_into_array(buffer, starts[firsts], ends[firsts], format == "json")
@@ -44,7 +44,7 @@ def _decode_one(token: bytes, format: str) -> Any:
         return json.loads(token.decode()) if format == "json" else _DECODERS[format].decode(token)
     except (ValueError, RecursionError, OverflowError) as error:
         is_text_invalid = isinstance(error, UnicodeError) or "UTF-8" in str(error)  # msgspec has no type for it.
-        return GARBLED if is_text_invalid else UNREAD
+        return INVALID_UTF8 if is_text_invalid else UNDECODABLE
 
 
 @kernel

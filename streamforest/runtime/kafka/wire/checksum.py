@@ -9,7 +9,7 @@ from crc32c import crc32c
 from numpy.typing import NDArray
 
 from streamforest.jit import kernel
-from streamforest.records.varints import Bytes, as_array, byte_at
+from streamforest.records.buffers import Bytes, as_array, byte_at
 
 _SHORT_BYTES = 768  # About where the package overtakes the kernel.
 _ONES = 0xFFFF_FFFF

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamforest.jit import kernel
-from streamforest.records.varints import Bytes, as_array
+from streamforest.records.buffers import Bytes, as_array
 from streamforest.runtime.kafka.wire.checksum import first_mismatch
 from streamforest.runtime.kafka.wire.layout import (
     ATTRIBUTES,

@@ -5,7 +5,7 @@ an unused byte, its timestamp and offset as deltas, its key, its value and its h
 """
 
 from streamforest.jit import inline
-from streamforest.records.varints import Bytes, byte_at
+from streamforest.records.buffers import Bytes, byte_at
 
 # Where each field of the header starts. The length counts from LEADER_EPOCH, and the checksum from ATTRIBUTES.
 BASE_OFFSET = 0

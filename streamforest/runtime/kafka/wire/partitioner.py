@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
 from streamforest.records.batch import NULL
-from streamforest.records.varints import Bytes, byte_at
+from streamforest.records.buffers import Bytes, byte_at
 from streamforest.runtime.kafka.wire.writer import Column
 
 # Of MurmurHash2, as Kafka's Java client has it.

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from streamforest.errors import InputError
 from streamforest.jit import inline, kernel
 from streamforest.records.batch import NULL, Batch, Spans
-from streamforest.records.varints import Bytes, as_array, read_varint
+from streamforest.records.buffers import Bytes, as_array
+from streamforest.records.varints import read_varint
 from streamforest.runtime.kafka.wire.compression import ExpansionError, expand
 from streamforest.runtime.kafka.wire.index import AbortedTransaction, Headers, index_batches
 from streamforest.runtime.kafka.wire.layout import CODEC_MASK, LOG_APPEND_TIME

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
 from streamforest.records.batch import NULL, Spans
-from streamforest.records.varints import Bytes, as_array, varint_size, write_varint
+from streamforest.records.buffers import Bytes, as_array
+from streamforest.records.varints import varint_size, write_varint
 from streamforest.runtime.kafka.wire.compression import NONE, compress
 from streamforest.runtime.kafka.wire.layout import (
     ATTRIBUTES,

@@ -12,7 +12,7 @@ def test_a_job_survives_its_detectors_hang_and_failure_and_a_crash(broker, tmp_p
     signal = tmp_path / "signal"
     signal.write_text("")
     detector = plugin("OnSignal", timeout=2, signal=str(signal))
-    stream = records(700)
+    stream = records(701)
 
     def start(name=None):
         kafka = {"bootstrap_servers": broker, "group_instance_id": "only"}  # It need not wait for its own dead self.
@@ -39,15 +39,20 @@ def test_a_job_survives_its_detectors_hang_and_failure_and_a_crash(broker, tmp_p
     signal.write_text("")
     with start(first.name) as second:  # Leaving this kills it.
         wait_for_commit(second, 500)
-    produce(broker, topic, stream[500:])
+    produce(broker, topic, stream[500:700])
     with start(first.name) as third:
-        third.wait_for(200)
+        wait_for_commit(third, 700)
         assert third.stop() == 0
+    (current,) = [line for line in command("models", "list", first.job_file).stdout.splitlines() if "current" in line]
+    produce(broker, topic, stream[700:])
+    with start(first.name) as fourth:  # After a clean stop nothing is replayed, so only the stored model can score.
+        fourth.wait_for(1)
+        assert fourth.stop() == 0
 
     results = [json.loads(message.value()) for message in read_all(broker, f"{first.name}.scores")]
-    assert [result["id"] for result in results] == [f"{topic}/0/{offset}" for offset in range(700)]
+    assert [result["id"] for result in results] == [f"{topic}/0/{offset}" for offset in range(701)]
     assert {result["status"] for result in results[256:]} == {"scored"}
-    assert results[330]["model"] == results[329]["model"]
+    assert results[700]["model"] in current
 
 
 def test_the_process_ends_when_native_code_hangs_with_the_gil():

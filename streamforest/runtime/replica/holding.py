@@ -69,8 +69,7 @@ def find_unsent(outcome: Outcome, held: Mapping[int, HeldPartition], topic: str)
         each for each in outcome.dead_letters if each.topic != topic or each.offset >= ends.get(each.partition, 0)
     ]
     rows = outcome.rows
-    # The offsets of buckets and of regrouped rows are not those that are committed, so their results are sent again.
-    if rows is None or outcome.job.every or topic == outcome.job.regrouped_topic:
+    if rows is None or outcome.job.every:  # A bucket has no offset, so its result is sent again.
         return results, letters
     is_sent = np.zeros(len(rows), np.bool_)
     for number, end in ends.items():

@@ -14,7 +14,7 @@ from streamforest.online.rows import Rows
 from streamforest.online.step import Explain, Step
 from streamforest.records.arranged import Arranged
 from streamforest.records.batch import Batch, DeadLetter, Results, Spans
-from streamforest.records.encode import Column, Constant, Encoded, ResultColumns, Sparse, encode_results
+from streamforest.records.encode import Codes, Column, Constant, Encoded, ResultColumns, Sparse, encode_results
 from streamforest.records.ids import RecordIds
 from streamforest.records.layout import Layout
 from streamforest.trees.tables import Floats
@@ -101,7 +101,7 @@ class Outcome:
             return members | _describe_scoreless("warming_up")
         members["status"] = _SCORED
         members["score"] = step.scores.tolist()
-        members["anomaly"] = step.is_flagged.tolist()
+        members["anomaly"] = Codes(step.is_flagged)
         members["model"] = Constant(step.model.id)
         if np.count_nonzero(step.is_flagged):
             members["reasons"] = self._find_reasons(step)
@@ -126,7 +126,7 @@ class Outcome:
         if not (step.model and step.model.output_embedding) or step.output_leaves is None:
             return {}
         version = Constant(step.model.output_embedding.version)
-        return {"embedding": step.output_leaves.tolist(), "embedding_version": version}
+        return {"embedding": Codes(step.output_leaves), "embedding_version": version}
 
 
 def _describe_unscored(batch: Batch, offsets: NDArray[np.int64], status: str, **others: Column) -> ResultColumns:

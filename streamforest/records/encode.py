@@ -10,15 +10,18 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamforest.jit import kernel
+from streamforest.jit import as_int, kernel_in_place
 from streamforest.job import Format
 from streamforest.records.batch import Spans
-from streamforest.records.buffers import as_array
+from streamforest.records.buffers import Bytes, as_array, copy_bytes
+from streamforest.records.formats.bits import WINDOW_BYTES, count_trailing_zeros, mark_between
 from streamforest.records.ids import Ids
+from streamforest.records.number_lists import spell_lists
 
 _JSON = msgspec.json.Encoder()
 _JSON_DECODER = msgspec.json.Decoder()
 _MSGPACK = msgspec.msgpack.Encoder()
+_BOOLEAN_LINES = np.array([b"false\n", b"true\n"])
 _NEWLINE = ord("\n")
 _MSGPACK_INTEGERS = range(-(2**63), 2**64)
 
@@ -59,7 +62,23 @@ class Encoded:
         return iter(_JSON_DECODER.decode_lines(self.lines))
 
 
-Column = list[Any] | Constant | Sparse | Encoded
+@dataclass(slots=True)
+class Codes:
+    """A member that is a boolean, or a list of small whole numbers. Its JSON is looked up, which is quicker."""
+
+    array: NDArray[Any]  # (n_rows,) of booleans, or (n_rows, length) of numbers from 0 on.
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.array.tolist())
+
+    def spell(self) -> bytes | memoryview:
+        """A line for each result."""
+        if self.array.ndim == 2:
+            return spell_lists(self.array)
+        return _BOOLEAN_LINES.take(self.array).tobytes().replace(b"\0", b"")  # NumPy pads short texts with zeros.
+
+
+Column = list[Any] | Constant | Sparse | Encoded | Codes
 
 
 @dataclass(slots=True)
@@ -128,6 +147,8 @@ def _encode_json(results: ResultColumns) -> tuple[NDArray[np.uint8], NDArray[np.
             continue
         if isinstance(column, Sparse):
             blocks += [shared + b"\n", _encode_sparse(key, column)]
+        elif isinstance(column, Codes):
+            blocks += [shared + key + b"\n", column.spell()]
         elif isinstance(column, Encoded):
             blocks += [shared + key + b"\n", column.lines]
         else:
@@ -136,9 +157,12 @@ def _encode_json(results: ResultColumns) -> tuple[NDArray[np.uint8], NDArray[np.
     blocks.append(shared + b"}\n")
 
     n_rows = len(results.ids)
-    text = as_array(b"".join([b"\n", *blocks]))
-    most_bytes = len(text) + n_rows * sum(map(len, blocks[::2]))
-    return _splice(text, np.flatnonzero(text == _NEWLINE), len(blocks), n_rows, most_bytes)
+    sizes = np.fromiter(map(len, blocks), np.int64, len(blocks))
+    text = as_array(b"".join([*blocks, bytes(WINDOW_BYTES)]))
+    lines = np.empty(len(text) + n_rows * int(sizes[::2].sum()), np.uint8)
+    lengths = np.empty(n_rows, np.int64)
+    size = _splice(text, sizes.cumsum() - sizes, lines, lengths)
+    return lines[:size], lengths
 
 
 def _encode_sparse(key: bytes, column: Sparse) -> bytes:
@@ -148,26 +172,27 @@ def _encode_sparse(key: bytes, column: Sparse) -> bytes:
     return b"".join(lines)
 
 
-@kernel
-def _splice(
-    text: NDArray[np.uint8], newlines: NDArray[np.intp], n_blocks: int, n_rows: int, most_bytes: int
-) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    """A line for each result, and the lines' lengths. Line n of `text` lies between newlines n and n + 1."""
-    results = np.empty(most_bytes, np.uint8)
-    lengths = np.empty(n_rows, np.int64)
-    size = np.uint64(0)  # Unsigned, which spares the copy a test for negative indices.
-    for row in range(n_rows):
+@kernel_in_place
+def _splice(text: Bytes, starts: NDArray[np.int64], lines: Bytes, lengths: NDArray[np.int64]) -> int:
+    """Writes a line for each result, and its length. Gives the size of all. `starts` are the blocks', and move on.
+
+    Whole windows are copied, so both `text` and `lines` have one to spare.
+    """
+    size = 0
+    for row in range(len(lengths)):
         size_before = size
-        for block in range(n_blocks):
-            line = (block // 2) * (n_rows + 1)
+        for block in range(len(starts)):
+            place = starts[block]
+            length = WINDOW_BYTES
+            while length == WINDOW_BYTES:
+                copy_bytes(lines, size, text, place, WINDOW_BYTES)
+                newlines = mark_between(text, place, _NEWLINE, _NEWLINE)
+                length = as_int(count_trailing_zeros(newlines | 1 << WINDOW_BYTES))
+                place += length
+                size += length
             if block % 2:
-                line += 1 + row
-            start = np.uint64(newlines[line] + 1)
-            length = np.uint64(newlines[line + 1]) - start
-            for index in range(length):
-                results[size + index] = text[start + index]
-            size += length
-        results[size] = _NEWLINE
-        size += np.uint64(1)
+                starts[block] = place + 1
+        lines[size] = _NEWLINE
+        size += 1
         lengths[row] = size - size_before
-    return results[:size], lengths
+    return size

@@ -26,6 +26,7 @@ from streamforest.records.fields import METRIC_FORMATS
 from streamforest.records.formats.dates import read_dates
 from streamforest.records.headers import VALUE_HEADERS, add_headers, pass_on, read_headers
 from streamforest.records.inputs import as_batch
+from streamforest.records.number_lists import spell_lists
 from streamforest.records.values import hash_texts
 from streamforest.runtime.kafka.wire.partitioner import rows_by_partition
 from streamforest.runtime.kafka.wire.reader import Fetch
@@ -72,6 +73,7 @@ def precompile(job: Job) -> None:
     _precompile_ordering()
     if job.output.embedding:  # So few records may not have been enough for one.
         Embedding.grow((), np.eye(LEAST_SWEPT_ROWS))
+    spell_lists(np.zeros((1, 1), np.uint8))
     few = np.eye(2)  # A rebuild's last chunk of rows may be as short.
     DepthModel.fit(few, n_trees=1, sample_size=len(few), seed=0).raw_score(few)
     _precompile_kafka(Spans.join([Spans.of(records)]))

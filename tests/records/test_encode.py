@@ -4,11 +4,11 @@ import msgpack
 import numpy as np
 import pytest
 
-from streamforest.records.encode import Constant, ResultColumns, Sparse, encode_results
+from streamforest.records.encode import Codes, Constant, ResultColumns, Sparse, encode_results
 from streamforest.records.ids import RecordIds
 from tests.streams import items
 
-VALUES = ["plain", 'line\nbreak "quoted" é', "", None, 1.5, True, [1, 2], {"a": "\n"}]
+VALUES = ["plain", 'line\nbreak "quoted" é', "", "x" * 30, "y" * 62, None, 1.5, True, [1, 2], {"a": "\n"}]
 
 
 def test_ids_follow_changes_of_partition():
@@ -23,9 +23,14 @@ def random_part(rng):
     members = {}
     for name in "abcde"[: rng.integers(6)]:
         by_row = dict(enumerate(VALUES[pick] for pick in rng.integers(len(VALUES), size=n_rows)))
-        kind = rng.choice(["list", "constant", "sparse"])
+        kind = rng.choice(["list", "constant", "sparse", "booleans", "numbers"])
         if kind == "list":
             members[name] = list(by_row.values())
+        elif kind in ("booleans", "numbers"):
+            numbers = rng.integers(10 ** rng.integers(1, 5), size=(n_rows, rng.integers(1, 20)))
+            array = numbers if kind == "numbers" else numbers[:, 0] % 2 == 0
+            members[name] = Codes(array)
+            by_row = dict(enumerate(array.tolist()))
         elif kind == "constant":
             members[name] = Constant(by_row.get(0))
             by_row = dict.fromkeys(by_row, by_row.get(0))

@@ -2,18 +2,15 @@
 
 import struct
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from crc32c import crc32c
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from streamforest.jit import inline, kernel
 from streamforest.records.batch import NULL, Spans
-from streamforest.records.buffers import Bytes, as_array
+from streamforest.records.buffers import Bytes, as_array, copy_bytes
 from streamforest.records.varints import varint_size, write_varint
 from streamforest.runtime.kafka.wire.compression import NONE, compress
 from streamforest.runtime.kafka.wire.layout import (
@@ -172,19 +169,5 @@ def _write_records(records: Records, rows: NDArray[np.intp], batch: Bytes) -> No
 def _append(target: Bytes, position: int, source: Bytes, start: int, length: int) -> int:
     if length <= 0:
         return position
-    _copy(target, position, source, start, length)
+    copy_bytes(target, position, source, start, length)
     return position + length
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _copy(_typing: Any, target: Any, position: Any, source: Any, start: Any, length: Any) -> Any:
-    """memcpy. numba's own slice assignment costs several times as much on strings this short."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def address(array: int) -> Any:
-            data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
-            return builder.gep(data, [arguments[array + 1]])
-
-        cgutils.raw_memcpy(builder, address(0), address(2), arguments[4], 1)
-
-    return types.void(target, types.intp, source, types.intp, types.intp), generate

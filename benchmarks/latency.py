@@ -114,18 +114,26 @@ def stream(broker, topic, output_topic, seconds):
     return 1_000 * (received_at - sent_at)
 
 
+def report(name, delays):
+    """Gives the 99th percentile."""
+    warm = delays[RATE * WARM_UP_SECONDS :]
+    print_row(name, *(f"{each:.1f}" for each in np.percentile(warm, [50, 90, 99, 99.9, 100])))
+    return np.percentile(warm, 99)
+
+
 def time_broker(targets, seconds):
     print_header(f"at {RATE:,} records a second", "p50, ms", "p90, ms", "p99, ms", "p99.9, ms", "most, ms")
     with start_kafka() as (_, broker), tempfile.TemporaryDirectory() as folder:
+        topic = create_topic(broker, PARTITIONS)
+        report("no job, and one topic", stream(broker, topic, topic, WARM_UP_SECONDS + seconds))
         for name, settings in JOBS.items():
             topic = create_topic(broker, PARTITIONS)
             output_topic = create_topic(broker, PARTITIONS)
             with Service(Path(folder), broker, topic, output={"topic": output_topic}, **settings) as service:
                 eventually(lambda: "holding partitions" in service.log, 10 * PATIENCE)
-                delays = stream(broker, topic, output_topic, WARM_UP_SECONDS + seconds)[RATE * WARM_UP_SECONDS :]
+                delays = stream(broker, topic, output_topic, WARM_UP_SECONDS + seconds)
                 assert service.stop() == 0
-            print_row(name, *(f"{each:.1f}" for each in np.percentile(delays, [50, 90, 99, 99.9, 100])))
-            targets.at_most(f"p99 in milliseconds, {name}", np.percentile(delays, 99), MOST_P99_MILLISECONDS)
+            targets.at_most(f"p99 in milliseconds, {name}", report(name, delays), MOST_P99_MILLISECONDS)
 
 
 def main():

@@ -69,7 +69,8 @@ class Codes:
     array: NDArray[Any]  # (n_rows,) of booleans, or (n_rows, length) of numbers from 0 on.
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.array.tolist())
+        values: list[Any] = self.array.tolist()
+        return iter(values)
 
     def spell(self) -> bytes | memoryview:
         """A line for each result."""

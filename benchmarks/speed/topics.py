@@ -19,7 +19,7 @@ CASES = {
     "MessagePack": {"format": "msgpack"},
     "Avro": {"format": "avro", "count": 500_000},
     **{codec: {"producer": {"compression.type": codec}} for codec in ("gzip", "snappy", "lz4", "zstd")},
-    "one record a batch": {"producer": {"batch.num.messages": 1, "linger.ms": 0}, "count": 500_000},
+    "one record a batch": {"producer": {"batch.num.messages": 1, "linger.ms": 0}, "count": 100_000},
     "1 partition": {"partitions": 1},
     "64 partitions": {"partitions": 64},
     "5 fields": {"n_fields": 5},

@@ -98,7 +98,7 @@ class Suite:
                     getattr(self, name)(*arguments)
                     seconds.append(self._catch_up())
                 self.is_calm.set()
-                time.sleep(2)
+                time.sleep(4)  # Enough calm records for the last incidents to close.
             finally:
                 self.is_over.set()
                 load.join()
@@ -265,6 +265,9 @@ class Suite:
         return Counter(dict(each.headers())["id"].decode() for each in read_all(self.broker, f"{self.name}.dead"))
 
     def _read_last_events(self):
-        """Of each incident."""
-        events = read_all(self.broker, f"{self.name}.incidents")
-        return list({each.key(): json.loads(each.value()) for each in events}.values())
+        """Of each incident. A `close` is final, although a replica that wakes from a freeze may repeat the `open`."""
+        last = {}
+        for message in read_all(self.broker, f"{self.name}.incidents"):
+            if last.get(message.key(), {}).get("event") != "close":
+                last[message.key()] = json.loads(message.value())
+        return list(last.values())
